@@ -1,0 +1,28 @@
+"""Every error that the library raises."""
+
+
+class RqPrioError(Exception):
+    """The base of all errors of this package."""
+
+    added: int = 0
+    """How many items `add_many` had stored when it stopped."""
+
+
+class QueueClosed(RqPrioError):
+    """The queue refuses new items, or it is closed and has nothing left to pop."""
+
+
+class QueueFull(RqPrioError):
+    """The queue or flow is at its `max_waiting`, or Redis is out of memory."""
+
+
+class LeaseLost(RqPrioError):
+    """The item is no longer this holder's to settle."""
+
+
+class InvalidInput(RqPrioError, ValueError):
+    """An argument was refused. Nothing was written."""
+
+
+class Unavailable(RqPrioError, ConnectionError):
+    """Redis could not be reached, or could not confirm a write."""
