@@ -1,0 +1,117 @@
+"""A TCP proxy in front of one server, which cuts connections and loses replies on demand."""
+
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from selectors import EVENT_READ, DefaultSelector
+from typing import Self
+
+from tests.support.ports import HOST
+from tests.support.servers import RedisServer, userinfo
+
+
+@dataclass
+class _Losses:
+    remaining: int = 0
+    request_marker: bytes = b""
+    hang: bool = False
+
+
+class Proxy:
+    """Clients connect to `url`. `dropped_replies` counts the replies that were really lost."""
+
+    def __init__(self, server: RedisServer) -> None:
+        self.dropped_replies = 0
+        self._server = server
+        self._lock = threading.Lock()
+        self._clients: set[socket.socket] = set()
+        self._refusing = False
+        self._losses = _Losses()
+        self._listener = _Listener((HOST, 0), lambda client, *_: self._serve(client))
+        self.port: int = self._listener.server_address[1]
+        self.url = f"redis://{userinfo(None, server.password)}{HOST}:{self.port}"
+
+    def cut(self) -> int:
+        """Cut every open connection and return how many there were. New ones are accepted."""
+        with self._lock:
+            for client in self._clients:
+                with suppress(OSError):
+                    client.shutdown(socket.SHUT_RDWR)
+            return len(self._clients)
+
+    @contextmanager
+    def outage(self) -> Iterator[None]:
+        """Cut every connection, and hang up on new ones until the block ends."""
+        self._refusing = True
+        self.cut()
+        try:
+            yield
+        finally:
+            self._refusing = False
+
+    def drop_replies(self, count: int = 1, *, to: bytes = b"EVALSHA", hang: bool = False) -> None:
+        """Let the server run the next `count` requests that contain `to`, but lose their replies.
+
+        The connection is then cut, or with `hang` left silent until the client gives up.
+        A NOSCRIPT reply passes and does not count, since nothing ran.
+        """
+        with self._lock:
+            self._losses = _Losses(count, to, hang)
+
+    def _serve(self, client: socket.socket) -> None:
+        with self._lock:
+            if self._refusing:
+                return
+            self._clients.add(client)
+        try:
+            with suppress(OSError), socket.create_connection((HOST, self._server.port)) as upstream:
+                self._relay(client, upstream)
+        finally:
+            with self._lock:
+                self._clients.remove(client)
+
+    def _relay(self, client: socket.socket, upstream: socket.socket) -> None:
+        marked = False
+        with DefaultSelector() as selector:
+            for end in (client, upstream):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                selector.register(end, EVENT_READ, end)
+            while True:
+                source = selector.select()[0][0].data
+                if not (data := source.recv(1 << 16)):
+                    return
+                if source is client:
+                    marked = marked or self._losses.request_marker in data
+                    upstream.sendall(data)
+                elif marked and not data.startswith(b"-NOSCRIPT") and self._take_loss():
+                    while self._losses.hang and client.recv(1 << 16):
+                        pass
+                    return
+                else:
+                    marked = False
+                    client.sendall(data)
+
+    def _take_loss(self) -> bool:
+        with self._lock:
+            if not self._losses.remaining:
+                return False
+            self._losses.remaining -= 1
+            self.dropped_replies += 1
+            return True
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self.outage():
+            self._listener.shutdown()
+            self._listener.server_close()
+
+
+class _Listener(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 512
