@@ -1,0 +1,1 @@
+"""Reaching Redis: URLs, the local server and the drivers."""
