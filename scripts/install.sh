@@ -1,0 +1,45 @@
+#!/bin/sh
+# Usage, from the repository's root: scripts/install.sh PROGRAM...
+# Installs those that are not on PATH, from conda-forge, Debian or Homebrew.
+set -eu
+. scripts/package_managers.sh
+
+is_present() {
+    case $1 in
+        server) has redis-server || has valkey-server ;;
+        venv) false ;; # Asked for only when Python turned out to lack it.
+        *) has "$1" ;;
+    esac
+}
+
+# linked_from_conda_forge PACKAGE PROGRAM... puts only these programs on the Makefile's PATH.
+linked_from_conda_forge() {
+    package=$1
+    shift
+    from_conda_forge "$package" "$package" || return 1
+    mkdir -p "$TOOLS/bin"
+    for name; do
+        ln -sf "../$package/bin/$name" "$TOOLS/bin/$name"
+    done
+}
+
+install_program() {
+    case $1 in
+        server) linked_from_conda_forge redis-server redis-server redis-cli ||
+            from_debian redis-server || from_homebrew redis ;;
+        npm) linked_from_conda_forge nodejs node npm || from_debian npm || from_homebrew node ;;
+        luacheck) from_debian lua-check || from_homebrew luacheck ;;
+        chromium) from_debian chromium || from_homebrew --cask chromium ;;
+        venv) from_debian python3-venv ;;
+        *) linked_from_conda_forge "$1" "$1" || from_debian "$1" || from_homebrew "$1" ;;
+    esac
+}
+
+for program; do
+    is_present "$program" && continue
+    echo "Installing $program" >&2
+    install_program "$program" || {
+        echo "Could not install $program with conda, apt-get or brew. Put it on PATH and try again." >&2
+        exit 1
+    }
+done
