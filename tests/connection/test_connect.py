@@ -97,6 +97,14 @@ def test_tls_verifies_the_server(reach):
             reach(f"rediss://{server.address}")
 
 
+@pytest.mark.parametrize("kind", [SentinelDeployment, Cluster])
+def test_sentinel_and_cluster_work_over_tls_and_verify_it(reach, kind):
+    with kind(tls=True) as deployment:
+        assert stores_bytes(reach(deployment.url))
+        with pytest.raises(redis.ConnectionError, match="certificate verify failed"):
+            reach(deployment.url.partition("?")[0])
+
+
 @pytest.mark.parametrize(("hang", "error"), [(False, redis.ConnectionError), (True, redis.TimeoutError)])
 def test_a_command_whose_reply_is_lost_is_not_sent_again(reach, server, hang, error):
     server.admin.delete("runs")

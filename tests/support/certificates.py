@@ -1,17 +1,23 @@
 """A throwaway certificate for TLS on loopback."""
 
 import subprocess
+import tempfile
+from functools import cache
 from pathlib import Path
 
 from tests.support.ports import HOST
 
 
-def self_signed_certificate(folder: Path) -> tuple[Path, Path]:
-    """Write a certificate that is its own authority, and its key."""
-    certificate, key = folder / "certificate.pem", folder / "key.pem"
+@cache
+def certificate_and_key() -> tuple[bytes, bytes]:
+    """One self-signed certificate for all servers of this process, so that they trust each other."""
     command = (
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
         f" -subj /CN=rq-prio-test -addext subjectAltName=IP:{HOST}"
     )
-    subprocess.run([*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    return certificate, key
+    with tempfile.TemporaryDirectory() as folder:
+        certificate, key = Path(folder, "certificate.pem"), Path(folder, "key.pem")
+        subprocess.run(
+            [*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True
+        )
+        return certificate.read_bytes(), key.read_bytes()

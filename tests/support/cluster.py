@@ -19,7 +19,7 @@ def slot_of(key: str) -> int:
 
 
 class ClusterNode(RedisServer):
-    def __init__(self, *config: object, password: str | None = None) -> None:
+    def __init__(self, *config: object, password: str | None = None, tls: bool = False) -> None:
         self.bus_port = free_port()
         super().__init__(
             *("--cluster-enabled", "yes", "--cluster-port", self.bus_port),
@@ -27,6 +27,7 @@ class ClusterNode(RedisServer):
             *("--cluster-allow-replica-migration", "no"),
             *config,
             password=password,
+            tls=tls,
         )
 
     def cluster(self, *arguments: object) -> Any:
@@ -56,15 +57,19 @@ class Cluster:
     Methods name a slot by any key in it, such as `"{tag}"`. Both kinds of failover return the new primary.
     """
 
-    def __init__(self, *config: object, replicas: int = 0, password: str | None = None) -> None:
+    def __init__(
+        self, *config: object, replicas: int = 0, password: str | None = None, tls: bool = False
+    ) -> None:
         self.password = password
-        self.nodes = [ClusterNode(*config, password=password) for _ in range(PRIMARIES * (1 + replicas))]
+        self.nodes = [
+            ClusterNode(*config, password=password, tls=tls) for _ in range(PRIMARIES * (1 + replicas))
+        ]
         self._shards = [self.nodes[index::PRIMARIES] for index in range(PRIMARIES)]
 
     @property
     def url(self) -> str:
         hosts = ",".join(node.address for node in self.nodes)
-        return f"redis+cluster://{userinfo(None, self.password)}{hosts}"
+        return self.nodes[0].build_url(f"+cluster://{userinfo(None, self.password)}{hosts}")
 
     @property
     def primaries(self) -> list[ClusterNode]:

@@ -4,7 +4,6 @@ import secrets
 from collections import Counter
 from contextlib import ExitStack
 from typing import Any, Self
-from urllib.parse import urlencode
 
 import redis
 
@@ -16,8 +15,8 @@ from tests.support.waiting import wait_until
 class SentinelProcess(RedisServer):
     """A Sentinel. It keeps its state in `config_path`, which must be written before it starts."""
 
-    def __init__(self, password: str | None = None) -> None:
-        super().__init__(password=password)
+    def __init__(self, password: str | None = None, tls: bool = False) -> None:
+        super().__init__(password=password, tls=tls)
         self.config_path = self.folder / "sentinel.conf"
         self.id = secrets.token_hex(20)
 
@@ -36,19 +35,18 @@ class SentinelDeployment:
         replicas: int = 2,
         password: str | None = None,
         sentinel_password: str | None = None,
+        tls: bool = False,
     ) -> None:
         self.password = password
         self.sentinel_password = sentinel_password
-        self.servers = [RedisServer(*config, password=password) for _ in range(1 + replicas)]
-        self.sentinels = [SentinelProcess(sentinel_password) for _ in range(3)]
+        self.servers = [RedisServer(*config, password=password, tls=tls) for _ in range(1 + replicas)]
+        self.sentinels = [SentinelProcess(sentinel_password, tls) for _ in range(3)]
 
     @property
     def url(self) -> str:
         hosts = ",".join(sentinel.address for sentinel in self.sentinels)
-        url = f"redis+sentinel://{userinfo(None, self.password)}{hosts}/{self.service}"
-        if self.sentinel_password is None:
-            return url
-        return f"{url}?{urlencode({'sentinel_password': self.sentinel_password})}"
+        rest = f"+sentinel://{userinfo(None, self.password)}{hosts}/{self.service}"
+        return self.servers[0].build_url(rest, sentinel_password=self.sentinel_password)
 
     @property
     def primary(self) -> RedisServer:

@@ -19,7 +19,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.support.certificates import self_signed_certificate
+from tests.support.certificates import certificate_and_key
 from tests.support.ports import HOST, free_port, release_port
 from tests.support.waiting import wait_until
 
@@ -60,9 +60,14 @@ class RedisServer:
         self.certificate: Path | None = None
         self.config: list[object] = ["--bind", HOST, "--dir", self.folder, "--unixsocket", self.socket_path]
         if tls:
-            self.certificate, key = self_signed_certificate(self.folder)
+            self.certificate = self.folder / "certificate.pem"
+            key = self.folder / "key.pem"
+            for path, content in zip((self.certificate, key), certificate_and_key(), strict=True):
+                path.write_bytes(content)
             self.config += ["--port", 0, "--tls-port", self.port, "--tls-auth-clients", "no"]
             self.config += ["--tls-cert-file", self.certificate, "--tls-key-file", key]
+            self.config += ["--tls-ca-cert-file", self.certificate]
+            self.config += ["--tls-replication", "yes", "--tls-cluster", "yes"]
         else:
             self.config += ["--port", self.port]
         if password is not None:
@@ -90,10 +95,13 @@ class RedisServer:
         return self.process is not None and self.process.poll() is None
 
     def url_for(self, username: str | None, password: str | None) -> str:
-        location = userinfo(username, password) + self.address
-        if self.certificate:
-            return f"rediss://{location}?{urlencode({'ssl_ca_certs': self.certificate})}"
-        return f"redis://{location}"
+        return self.build_url(f"://{userinfo(username, password)}{self.address}")
+
+    def build_url(self, rest: str, **options: object) -> str:
+        """Put `redis` or `rediss` before `rest`, and after it the options that are set."""
+        options["ssl_ca_certs"] = self.certificate
+        query = urlencode({name: value for name, value in options.items() if value is not None})
+        return f"{'rediss' if self.certificate else 'redis'}{rest}?{query}".removesuffix("?")
 
     def client(self, **options: Any) -> redis.Redis:
         """A new client that never resends. It is closed with the server."""
