@@ -1,0 +1,63 @@
+"""Costs that must not grow with the backlog."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from bench.contenders import CONTENDERS
+from bench.lab import Case, Lab, Server
+from bench.probes import HOUR, SMALL, Setup, compare, drain, fill, pop_cost
+from bench.results import Cell, Figure
+from bench.workload import QUEUE, chunks, jobs
+from rq_prio import Queue
+
+
+def stats_cost(server: Server, queue: Queue) -> dict[str, float]:
+    costs = []
+    for _ in range(10):
+        before = server.script_micros()
+        queue.stats()
+        costs.append(server.script_micros() - before)
+    return {"stats, server µs": statistics.mean(costs)}
+
+
+def backlog(lab: Lab) -> Iterator[Figure]:
+    def sleeping_groups(server: Server) -> None:
+        fill(server, SMALL)
+        fill(server, lab.size(100_000), lambda number: {"priority": 100 + number, "delay": HOUR})
+
+    setups: dict[str, Setup] = {
+        "100 waiting": partial(fill, count=SMALL),
+        "a million waiting": partial(fill, count=lab.size(1_000_000)),
+        "100,000 sleeping groups": sleeping_groups,
+    }
+    return compare(lab, "Backlog", setups, pop_cost, stats_cost)
+
+
+def due_together(row: str, count: int, priorities: int, lab: Lab) -> Iterator[Figure]:
+    count, due, skipped = lab.size(count), time.time() + HOUR, 0
+    with lab.server() as server, Queue(QUEUE, server.url, clock=lambda: time.time() + skipped) as queue:
+        for chunk in chunks(jobs(count, lambda number: {"priority": number % priorities, "at": due})):
+            queue.add_many(chunk)
+        skipped = HOUR + 1
+        server.watch_scripts()
+        yield Cell("Falling due together", row, "drain/s"), drain(queue, count)
+        yield Cell("Falling due together", row, "longest script, ms"), server.longest_script_ms()
+
+
+def worker_memory(lab: Lab) -> Iterator[Figure]:
+    count = lab.size(1_000_000)
+    with lab.server() as server:
+        fill(server, count)
+        run = CONTENDERS["rq-prio-cli"].drain(server, 200, count)
+    yield Cell("Worker memory", "after 100,000 items", "MiB"), run.early_mebibytes
+    yield Cell("Worker memory", "after a million", "MiB"), run.final_mebibytes
+
+
+CASES: dict[str, Case] = {
+    "backlog": backlog,
+    "items due together": partial(due_together, "a million items", 1_000_000, 10),
+    "groups due together": partial(due_together, "100,000 priority groups", 100_000, 100_000),
+    "worker memory": worker_memory,
+}
