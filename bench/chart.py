@@ -20,14 +20,14 @@ PANELS = {
     "Wake-up p50, ms (less is better)": ("Latency", "wake-up p50, ms"),
     "Delayed item late p99, ms (less is better)": ("Latency", "delayed item late p99, ms"),
 }
-STYLE = {"svg.hashsalt": "rq-prio", "font.size": 9}  # the salt keeps the file the same for the same figures
 
 
 def draw(results: Results, path: Path) -> bool:
     """Write the chart, and say whether the results held anything to draw."""
     if DRAINS not in results.tables:
         return False
-    with matplotlib.rc_context(STYLE):
+    # The salt keeps the file the same for the same figures.
+    with matplotlib.rc_context({"svg.hashsalt": "rq-prio", "font.size": 9}):
         figure = Figure(figsize=(10, 9), layout="constrained")
         for axes, (title, (table, column)) in zip(figure.subplots(4, 2).flat, PANELS.items(), strict=True):
             medians = {row: results.median(Cell(table, row, column)) for row in results.tables.get(table, {})}

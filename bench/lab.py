@@ -68,7 +68,7 @@ class Lab:
             if self.delay_ms:
                 command = [sys.executable, "-m", "bench.delay", redis.port, self.delay_ms]
                 url = f"redis://127.0.0.1:{stack.enter_context(spawn(command)).read()}"
-            yield Server(url, stack.enter_context(Redis.from_url(redis.url, socket_timeout=None)))
+            yield Server(url, redis.client())
 
 
 Case = Callable[[Lab], Iterable[Figure]]

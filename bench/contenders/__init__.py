@@ -60,13 +60,13 @@ WITH_TASKS = ("add", "add_concurrently", "add_many")
 CLI_WORKER = (RQPRIO, "work", QUEUE, "bench.contenders.handler:handle_item", "--concurrency")
 
 CONTENDERS = {
-    "rq-prio": Contender(python("ours_sync"), 20_000),
-    "rq-prio-asyncio": Contender(python("ours_asyncio"), 20_000, WITH_TASKS),
-    "rq-prio-batch": Contender(python("ours_batch"), 40_000, ("add_many",), (200, 1000)),
-    "rq-prio-cli": Contender(python("ours_sync"), 20_000, (), work_command=CLI_WORKER),
-    "bullmq": Contender(("node", str(Path(__file__).with_name("bullmq.js"))), 20_000, WITH_TASKS),
-    "huey": Contender(python("huey"), 2500, ("add",)),
-    "dramatiq": Contender(python("dramatiq"), 4000, ("add",)),
-    "celery": Contender(python("celery"), 1200),
+    "rq-prio": Contender(python("ours_sync"), 25_000),
+    "rq-prio-asyncio": Contender(python("ours_asyncio"), 25_000, WITH_TASKS),
+    "rq-prio-batch": Contender(python("ours_batch"), 50_000, (), (200, 1000)),
+    "rq-prio-cli": Contender(python("ours_sync"), 25_000, (), work_command=CLI_WORKER),
+    "bullmq": Contender(("node", str(Path(__file__).with_name("bullmq.js"))), 25_000, WITH_TASKS),
+    "huey": Contender(python("huey"), 4000, ("add",)),
+    "dramatiq": Contender(python("dramatiq"), 6000, ("add",)),
+    "celery": Contender(python("celery"), 2000),
     "rq": Contender(python("rq"), 600, concurrencies=(1,)),
 }

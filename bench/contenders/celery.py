@@ -1,13 +1,16 @@
 """Celery without results, gossip or a prefetch limit. It holds delayed items inside the worker."""
 
 import os
+import warnings
 from typing import Any
 
 from celery import Celery
+from celery.exceptions import SecurityWarning
 
 from bench.contenders.handler import handle
 from bench.workload import QUEUE, Job
 
+warnings.simplefilter("ignore", SecurityWarning)  # about running as root, as containers do
 app = Celery(QUEUE, broker=os.environ["BENCH_URL"])
 app.conf.update(task_ignore_result=True, worker_prefetch_multiplier=0, worker_enable_remote_control=False)
 task = app.task(handle, name="handle")

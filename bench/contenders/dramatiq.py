@@ -9,7 +9,7 @@ from bench.contenders.handler import handle
 from bench.workload import Job
 
 broker = RedisBroker(url=os.environ["BENCH_URL"] + "?max_connections=1000", middleware=[])
-actor = dramatiq.actor(handle, broker=broker)
+actor = dramatiq.actor(broker=broker)(handle)
 
 
 def add(payload: Job, priority: int, delay: float | None = None) -> None:

@@ -1,6 +1,5 @@
 """The operator's tools, on a million items in 100,000 flows."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -17,6 +16,8 @@ from bench.processes import RQPRIO, run, spawn
 from bench.results import Cell, Figure
 from bench.workload import QUEUE, Stopwatch, chunks, jobs, milliseconds
 from rq_prio import Queue
+from tests.support.ports import HOST, free_port
+from tests.support.waiting import wait_until
 
 LAST_KEY = "last-in-line"
 
@@ -28,25 +29,21 @@ def pages() -> list[str]:
     return [path.format(queue=QUEUE, key=LAST_KEY) for path in ("/", "/metrics", *API_PATHS)]
 
 
-def fetch(port: int, path: str) -> None:
-    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+def fetch(port: int, path: str) -> bytes:
+    with closing(HTTPConnection(HOST, port, timeout=60)) as connection:
         connection.request("GET", path)
         response = connection.getresponse()
-        response.read()
+        body = response.read()
     if response.status != 200:
         raise RuntimeError(f"{path} answered {response.status}")
+    return body
 
 
 @contextmanager
 def dashboard(server: Server) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    with spawn([RQPRIO, "--url", server.url, "serve", "--port", port], stdout=subprocess.DEVNULL) as child:
-        while child.poll() is None:
-            with suppress(ConnectionRefusedError):
-                fetch(port, "/")
-                break
-            time.sleep(0.1)
+    port = free_port()
+    with spawn([RQPRIO, "--url", server.url, "serve", "--port", port], stdout=subprocess.DEVNULL):
+        wait_until(partial(fetch, port, "/"), ignoring=ConnectionRefusedError)
         yield port
 
 

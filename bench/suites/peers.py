@@ -19,22 +19,22 @@ Reading = tuple[str, str, float]
 
 def adds(lab: Lab, contender: Contender, server: Server, producer: Child) -> Iterator[Reading]:
     for action in contender.actions:
-        count = lab.size(min(contender.items, 5000) if action == "add" else contender.items)
-        producer.ask(action, count=count // 2, payload=PAYLOAD)  # connects, loads scripts, warms a JIT
+        count = lab.size(min(contender.items, 6000) if action == "add" else contender.items)
+        producer.ask(action, count=count, payload=PAYLOAD)  # connects, loads scripts, warms a JIT
         yield "Adds", COLUMNS[action], producer.ask(action, count=count, payload=PAYLOAD)
         server.flush()
 
 
 def drains(lab: Lab, contender: Contender, server: Server, producer: Child) -> Iterator[Reading]:
     count = lab.size(contender.items)
-    cpu = server.cpu_micros()
-    producer.ask("add_many", count=2 * count, payload=PAYLOAD)
-    add_micros = (server.cpu_micros() - cpu) / (2 * count)
-    yield "Server cost", "bytes an item", server.flush() / (2 * count)
+    backlog, cpu = 4 * count, server.cpu_micros()
+    producer.ask("add_many", count=backlog, payload=PAYLOAD)
+    add_micros = (server.cpu_micros() - cpu) / backlog
+    yield "Server cost", "bytes an item", server.flush() / backlog
 
     runs = []
     for concurrency in contender.concurrencies[:: 2 if lab.quick else 1]:
-        waiting = min(count, lab.size(6000)) if concurrency == 1 else count
+        waiting = min(count, lab.size(15_000)) if concurrency == 1 else count
         producer.ask("add_many", count=waiting, payload=PAYLOAD)
         runs.append(contender.drain(server, concurrency, waiting))
         server.flush()
@@ -52,7 +52,7 @@ def latencies(lab: Lab, contender: Contender, server: Server, producer: Child) -
 
         def lateness_ms(delays: list[float], gap: float) -> list[float]:
             producer.ask("send", delays=delays, gap=gap, payload=PAYLOAD)
-            return [worker.read() * 1000 for _ in delays]
+            return [abs(worker.read()) * 1000 for _ in delays]  # early is as wrong as late
 
         lateness_ms([0] * 10, gap=0)  # waits until the worker is up
         yield "Latency", "wake-up p50, ms", statistics.median(lateness_ms([0] * lab.size(100), WAKE_GAP))

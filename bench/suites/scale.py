@@ -1,6 +1,5 @@
 """Costs that must not grow with the backlog."""
 
-import statistics
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -14,12 +13,10 @@ from rq_prio import Queue
 
 
 def stats_cost(server: Server, queue: Queue) -> dict[str, float]:
-    costs = []
-    for _ in range(10):
-        before = server.script_micros()
+    calls, before = 10, server.script_micros()
+    for _ in range(calls):
         queue.stats()
-        costs.append(server.script_micros() - before)
-    return {"stats, server µs": statistics.mean(costs)}
+    return {"stats, server µs": (server.script_micros() - before) / calls}
 
 
 def backlog(lab: Lab) -> Iterator[Figure]:

@@ -119,8 +119,9 @@ def every_interface(name: str, lab: Lab) -> Iterator[Figure]:
             yield from figures(f"Shapes through {kind}", name, rates)
         rates = through_commands(server, shape.path, items)
         yield from figures("Shapes through commands, start-up included", name, rates)
-        rates = through_workers(server, shape, len(items), CONCURRENCY)
-        yield from figures(f"Shapes through workers at concurrency {CONCURRENCY}, items/s", name, rates)
+        concurrency = min(CONCURRENCY, len(items) // 10)  # else the first pop would take most of the items
+        rates = through_workers(server, shape, len(items), concurrency)
+        yield from figures(f"Shapes through workers, concurrency up to {CONCURRENCY}, items/s", name, rates)
 
 
 async def update_and_retry(count: int, queue: Any) -> Rates:
