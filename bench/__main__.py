@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import signal
 import traceback
 from importlib import import_module
 from importlib.metadata import distributions
@@ -83,6 +84,7 @@ def main(
       pip install -r bench/requirements.txt
       npm install --prefix bench
     """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers and workers are ended too
     if one_core:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     lab, rounds = Lab(quick, delay_ms), rounds or (1 if quick else 3)

@@ -25,6 +25,9 @@ class Server:
     def info(self, section: str) -> Any:
         return self.admin.info(section)
 
+    def connections(self) -> int:
+        return int(self.info("clients")["connected_clients"])
+
     def cpu_micros(self) -> float:
         cpu = self.info("cpu")
         return float(cpu["used_cpu_user"] + cpu["used_cpu_sys"]) * 1e6

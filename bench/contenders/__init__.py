@@ -18,6 +18,7 @@ from typing import NamedTuple
 from bench.lab import Server
 from bench.processes import RQPRIO, Child, spawn
 from bench.workload import QUEUE
+from tests.support.waiting import wait_until
 
 
 class Drain(NamedTuple):
@@ -45,10 +46,12 @@ class Contender:
     def drain(self, server: Server, concurrency: int, count: int) -> Drain:
         """Work off `count` waiting items. The first tenth is start-up, and is left out of the rate."""
         warm_up = max(count // 10, 1)
-        cpu = server.cpu_micros()
+        cpu, connections = server.cpu_micros(), server.connections()
         with self.worker(server, concurrency, marks=f"{warm_up},{count}") as worker:
             started, early = worker.read(), worker.mebibytes()
             ended, final = worker.read(), worker.mebibytes()
+        # Until Redis sees the worker go, its blocked pops could swallow the next measurement's items.
+        wait_until(lambda: server.connections() <= connections)
         return Drain((count - warm_up) / (ended - started), (server.cpu_micros() - cpu) / count, early, final)
 
 
