@@ -26,3 +26,7 @@ class InvalidInput(RqPrioError, ValueError):
 
 class Unavailable(RqPrioError, ConnectionError):
     """Redis could not be reached, or could not confirm a write."""
+
+
+class ServerRefused(Unavailable):
+    """Waiting will not help: the login, the ACL, the eviction policy or the stored format is wrong."""

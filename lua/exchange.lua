@@ -1,0 +1,90 @@
+-- Ends some leases and then takes new items, in one round trip. If it finds none, the caller may become a waiter.
+-- ARGV[3]: how many to take; the lease in ms; the first of the caller's calls whose reply it never read, or 0;
+--          whether it will wait, and has waited; whether a retry holds its flow back; waiter id; host; capacity.
+-- ARGV[4]: the leases to end (lib/settling.lua).
+-- Reply (lib/listing.lua): 'full', 'empty', 'closed' or 'again'; one letter for each lease that was dealt with;
+--          and, last, the microseconds that a waiter should wait, or -1 if there are chores for it to do.
+local run = require('run')
+local binary, call, tree = require('binary'), require('call'), require('tree')
+
+local wanted, lease, unread_from, will_wait, has_waited, holds_flow, waiter_id, host_name, capacity =
+  binary.unpack('>I4ddBBBBc0Bc0I2c0', ARGV[3])
+
+-- Leases of one call have consecutive ids, so a result names the first, and the items. 255 is no byte of UTF-8.
+local function describe_leases(records)
+  if not records[1] then return '' end
+  local ids = { records[2]:sub(2, 8) }
+  for index = 1, #records, 2 do ids[#ids + 1] = records[index] end
+  return table.concat(ids, '\255')
+end
+
+local function each_still_held(leases, visit)
+  if leases == '' then return end
+  local lease_id = binary.unpack('>I7', leases)
+  for id in leases:sub(8):gmatch('[^\255]+') do
+    local item = require('leases').held(id, lease_id)
+    if item then visit(item) end
+    lease_id = lease_id + 1
+  end
+end
+
+local function take(node)
+  if not run.upkeep(0.8) then return 'again' end
+  run.settle()
+  node = require('nodes').get(call.path)
+  local deadline = math.ceil(call.exact_now + lease)
+  local host = host_name ~= '' and require('scheduler.hosts').declare(host_name, capacity, true) or nil
+  local take_items = tree.scheduled and require('scheduler.taking') or require('taking')
+  local verdict = take_items(node, wanted, string.format('%d', deadline), host)
+  if require('listing').records[1] then
+    tree.due = math.min(tree.due, deadline)
+    node.stirred = math.max(node.stirred, 1)
+  elseif verdict ~= 'again' and node.waiting + node.leased == 0 and require('nodes').inherits(node, 'closed') then
+    return 'closed'
+  end
+  return verdict
+end
+
+local function wait(waiter, verdict)
+  run.settle()
+  if tree.waiters > 0 then require('wakeups').send(true) end
+  if verdict == 'blocked' then require('scheduler.matching').note_blocked(call.path) end
+  return math.ceil(1000 * require('waiters').register(waiter))
+end
+
+local function exchange(node)
+  local listing = require('listing')
+  if unread_from > 0 and call.stored_result then
+    local sequence, _, _, leases = require('replay').previous()
+    if sequence >= unread_from then each_still_held(leases, require('settling').hand_back) end
+  end
+  local waiter = waiter_id ~= '' and require('waiters').name(call.path, host_name, waiter_id)
+  if has_waited == 1 and not require('waiters').remove(waiter) then
+    -- It was woken for something, which goes to another waiter if this one leaves it.
+    node.stirred = node.stirred + 1
+  end
+  local outcomes, verdict = '', 'full'
+  if ARGV[4] ~= '' then outcomes, verdict = require('settling').all(ARGV[4]) end
+  if verdict == 'full' and wanted > 0 then verdict = take(node) else run.upkeep(0.3) end
+  local found_nothing = (verdict == 'empty' or verdict == 'blocked') and not listing.records[1]
+  local reply = listing.reply(verdict == 'blocked' and 'empty' or verdict, outcomes)
+  reply.leases = describe_leases(listing.records)
+  if found_nothing and tree.chores_due <= call.now then
+    -- An idle caller is the best one to do chores.
+    reply[7] = -1
+  elseif found_nothing and will_wait == 1 then
+    reply[7] = wait(waiter, verdict)
+  end
+  return reply
+end
+
+local function replay(status, outcomes, leases)
+  local items, listing = require('items'), require('listing')
+  each_still_held(leases, function(item) listing.add(item, items.read(item.id)) end)
+  return listing.reply(status, outcomes)
+end
+
+return run.script({
+  body = exchange, replay = replay, once = true, upkeep = 'own', creates = will_wait == 1 or host_name ~= '',
+  schedules = function(node) return holds_flow == 1 or wanted > 0 and (node.children > 0 or host_name ~= '') end,
+})

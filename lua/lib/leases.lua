@@ -1,0 +1,56 @@
+-- Leases begin and end here. What becomes of an item that did not succeed is in endings.lua.
+local call, items, nodes = require('call'), require('items'), require('nodes')
+local store, tree, waiting = require('store'), require('tree'), require('waiting')
+local now = call.now
+
+-- Leases an item that was taken out of line, until `deadline` (as text). Returns its new record.
+local function grant(item, deadline, estimate, host)
+  local node = item.node
+  waiting.discount(item)
+  tree.lease_id = math.max(tree.lease_id + 1, call.micros)
+  node.own_leased = node.own_leased + 1
+  nodes.count(node, 'leased', 1)
+  nodes.observe(node, nodes.WAIT_TIMES, now - item.ready)
+  store.write('ZADD', store.leases, deadline, item.id)
+  call.work = call.work + 7
+  return items.lease(item.id, tree.lease_id, now, estimate, host)
+end
+
+-- The running item, if `lease_id` is its lease.
+local function held(id, lease_id)
+  local node = nodes.of_item(id)
+  local item = node and items.leased(node, id)
+  return item and item.lease_id == lease_id and item or nil
+end
+
+-- Ends the lease as of `ended` and frees what it held. Returns the follow-up, out of storage and ready no earlier
+-- than `ended`, for the caller to enter.
+local function finish(item, ended, actual_cost)
+  local node = item.node
+  if tree.scheduled then require('scheduler.usage').finish(item, ended, actual_cost) end
+  node.own_leased = node.own_leased - 1
+  nodes.count(node, 'leased', -1)
+  store.write('ZREM', store.leases, item.id)
+  items.put(item.id, false)
+  call.work = call.work + 6
+  local follow_up = items.follow_up(node, item.id)
+  if follow_up then
+    waiting.withdraw(follow_up)
+    follow_up.follow_up, follow_up.ready = false, math.max(follow_up.ready, ended)
+  end
+  return follow_up
+end
+
+local function ack(item, actual_cost, again)
+  local node = item.node
+  local follow_up = finish(item, now, actual_cost)
+  nodes.count(node, 'acked', 1)
+  nodes.observe(node, nodes.RUN_TIMES, now - item.started)
+  if again and not nodes.inherits(node, 'closed') then return require('endings').again(item, follow_up, again) end
+  if item.extras then require('extras').discard_payload(item) end
+  if follow_up then return waiting.enter(follow_up) end
+  local remember = (node.configured or node.parent) and require('settings').of(node).remember or 0
+  if remember > 0 then tree.set_chore('r' .. item.id, now + remember) end
+end
+
+return { grant = grant, held = held, finish = finish, ack = ack }

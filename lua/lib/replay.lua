@@ -1,0 +1,34 @@
+-- Each caller's last result, so that a call that is sent again has the effect and the result of one call.
+local binary, call, store, tree = require('binary'), require('call'), require('store'), require('tree')
+
+local RECORD = '>ddBc0I4c0I4c0'
+-- Longer than any client goes on resending.
+local KEPT_FOR = 120000
+
+-- The last call's sequence number, status, detail, and the leases that it was granted.
+local function previous()
+  local sequence, _, status, detail, leases = binary.unpack(RECORD, call.stored_result)
+  return sequence, status, detail, leases
+end
+
+local function remember(status, detail, leases)
+  store.write('HSET', store.state, 'c' .. call.caller,
+    binary.pack(RECORD, call.sequence, call.now, #status, status, #detail, detail, #leases, leases))
+  if not tree.exists then
+    -- The tree was just dropped, so no chore will come.
+    store.run('PEXPIRE', store.state, KEPT_FOR)
+  elseif not call.stored_result or not call.stored_tree then
+    tree.set_chore('c' .. call.caller, call.now + KEPT_FOR)
+  end
+end
+
+local function forget_if_quiet(caller)
+  local record = store.run('HGET', store.state, 'c' .. caller)
+  if not record then return nil end
+  local _, called = binary.unpack('>dd', record)
+  if caller == call.caller then called = call.now end
+  if call.now < called + KEPT_FOR then return called + KEPT_FOR end
+  store.write('HDEL', store.state, 'c' .. caller)
+end
+
+return { previous = previous, remember = remember, forget_if_quiet = forget_if_quiet }

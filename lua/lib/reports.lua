@@ -1,0 +1,99 @@
+-- What the reading scripts tell of nodes and flows, as flat lists of names and values. Fractions go as text.
+local binary, call, groups, nodes = require('binary'), require('call'), require('groups'), require('nodes')
+local resources, settings = require('scheduler.resources'), require('settings')
+local store, tree = require('store'), require('tree')
+
+local reports = {}
+
+local function text(number)
+  return string.format('%.17g', number)
+end
+
+-- When the subtree's oldest ready item became ready; -1 if there is none, nil if the budget ran out.
+-- The index holds lower bounds, which are made exact only here, so that pops need not.
+local function oldest_ready(node)
+  local prefix = 'a' .. node.id
+  repeat
+    local entry = store.range(store.awake, prefix, '1')[1]
+    if not entry then return -1 end
+    local since = binary.unpack('>I6', entry, #prefix + 1)
+    local group = groups.named(nodes.of_item(entry:sub(#prefix + 14)), entry, #prefix + 7)
+    local head = groups.heads(group, '1')[1]
+    if binary.unpack('>I6', head) == since then return since end
+    group.since = since
+    groups.file(group, head, true)
+    call.work = call.work + 10
+  until call.work >= call.budget
+end
+
+local function delayed(node)
+  local prefix = 'd' .. node.id
+  return store.run('ZLEXCOUNT', store.catalog, store.bounds(prefix, prefix .. binary.pack('>I6', call.now + 1)))
+end
+
+-- Per resource, the least max and the least room on the way to the root.
+local function tightest(contender)
+  local max, room = {}, {}
+  while contender do
+    for name, amount in pairs(contender.max or {}) do
+      local left = math.max(amount - (contender.used[name] or 0), 0)
+      max[name], room[name] = math.min(max[name] or amount, amount), math.min(room[name] or left, left)
+    end
+    contender = contender.parent
+  end
+  return resources.text(max), resources.text(room)
+end
+
+local function quotas(node)
+  if not tree.scheduled then return node.leased > 0 and 'seats=' .. node.leased or '', '', 0, '', '' end
+  local contender, shares = require('scheduler.contenders').get(node.path), require('scheduler.shares')
+  return resources.text(contender.used), resources.text(shares.fair_max(contender)), shares.of(contender),
+    tightest(contender)
+end
+
+-- Returns nil if the budget ran out.
+function reports.node(node)
+  local oldest = -1
+  if node.waiting > 0 then oldest = oldest_ready(node) end
+  if not oldest then return nil end
+  local not_ready, values = node.waiting > 0 and delayed(node) or 0, settings.of(node)
+  local used, fair_max, share, effective_max, headroom = quotas(node)
+  call.work = call.work + 30
+  return {
+    'queue', node.path, 'exists', node.id and not node.dropped and 1 or 0, 'ready', node.waiting - not_ready,
+    'delayed', not_ready, 'leased', node.leased, 'dead', node.dead,
+    'closed', nodes.inherits(node, 'closed') and 1 or 0, 'paused', nodes.inherits(node, 'paused') and 1 or 0,
+    'oldest_ready_age', oldest < 0 and -1 or math.max(call.now - oldest, 0), 'added', node.added, 'acked', node.acked,
+    'retried', node.retried, 'failed', node.failed, 'expired', node.expired, 'histograms', node.histograms,
+    'used', used, 'max', values.max or '', 'guaranteed', values.guaranteed or '', 'fair_max', fair_max,
+    'effective_max', effective_max, 'headroom', headroom, 'share', text(share), 'weight', text(values.weight or 1),
+  }
+end
+
+local function flow_report(flow)
+  local estimate = require('scheduler.usage').estimate(flow)
+  call.work = call.work + 8
+  return {
+    'name', flow.flow, 'queue', flow.node.path, 'waiting', flow.waiting, 'running', flow.running,
+    'seats', flow.used.seats or 0, 'waiting_seats', flow.waiting_seats,
+    'waiting_work', text(flow.waiting_seats * estimate),
+    'virtual_time', text(require('scheduler.virtual_time').latest(flow)),
+    'weight', text(flow.settings.weight or 1), 'paused', flow.settings.paused and 1 or 0,
+  }
+end
+
+-- How many flows of the subtree have items, and the reports of a page of them, busiest first.
+function reports.flows(node, skipped, most)
+  if not (tree.scheduled and node.id) then return 0, {} end
+  local prefix, found = 'b' .. node.id, {}
+  local from, to = store.bounds(prefix)
+  local count = store.run('ZLEXCOUNT', store.catalog, from, to)
+  if most == 0 or skipped >= count then return count, found end
+  local first = store.run('ZLEXCOUNT', store.catalog, '-', '(' .. prefix) + skipped
+  for index, entry in ipairs(store.run('ZRANGE', store.catalog, first, first + math.min(most, count - skipped) - 1)) do
+    found[index] = flow_report(require('scheduler.contenders').get(entry:sub(#prefix + 7)))
+  end
+  return count, found
+end
+
+return reports

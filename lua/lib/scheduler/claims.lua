@@ -1,0 +1,93 @@
+-- A claim keeps what is freed under a limit for the best item that lacks it, so that a wide item does not starve.
+-- Its holder is a contender or a host. It names the item and who asked for it, and lapses when they stop asking.
+local binary, call, contenders = require('binary'), require('call'), require('scheduler.contenders')
+local hosts, items, limits = require('scheduler.hosts'), require('items'), require('scheduler.limits')
+local nodes, ranking, resources = require('nodes'), require('scheduler.ranking'), require('scheduler.resources')
+
+local claims = {}
+
+local RECORD, LAPSES_AFTER = '>I2c0I2c0Bc0B', 5000
+
+-- Whether item `a` ranks before item `b`, wherever in the tree they wait.
+function claims.before(a, b)
+  local mine, theirs = contenders.of_item(a), contenders.of_item(b)
+  if mine == theirs then
+    if a.priority ~= b.priority then return a.priority > b.priority end
+    if a.ready ~= b.ready then return a.ready < b.ready end
+    return a.counter < b.counter
+  end
+  while mine.parent ~= theirs.parent do
+    if mine.depth > theirs.depth then mine = mine.parent else theirs = theirs.parent end
+  end
+  local my_measures, their_measures = { ranking.measures(mine, a.priority) }, { ranking.measures(theirs, b.priority) }
+  for index, measure in ipairs(my_measures) do
+    if measure ~= their_measures[index] then return measure < their_measures[index] end
+  end
+  return mine.id < theirs.id
+end
+
+local function write(holder, record)
+  if record == (holder.supposed_claim or holder.claim) then return end
+  if call.looking then
+    holder.supposed_claim = record
+    return
+  end
+  holder.claim = record
+  if holder.capacity then hosts.save(holder) else contenders.mark_changed(holder) end
+end
+
+-- Whether the item could use the room under `holder` soon, were it there.
+local function is_waiting_for(holder, item)
+  local contender = contenders.of_item(item)
+  local need = resources.need(item)
+  if limits.too_big(contender, need) or holder.capacity and hosts.exceeded(holder, need) then return false end
+  local is_below = true
+  while contender do
+    is_below = is_below and contender ~= holder
+    local obstacle = limits.stop(contender) or is_below and limits.shortage(contender, item)
+    if obstacle and not (obstacle.due and obstacle.due <= call.now + LAPSES_AFTER) then return false end
+    contender = contender.parent
+  end
+  return true
+end
+
+-- The holder's claim as { item, path, for_tokens, lapses }, or nil. One that no longer holds is cleared.
+function claims.of(holder)
+  local record = holder.supposed_claim or holder.claim
+  if record == '' then return nil end
+  call.work = call.work + 10
+  local id, path, host, for_tokens = binary.unpack(RECORD, record)
+  local asker, node = host == '' and contenders.get(path) or hosts.get(host), nodes.of_item(id)
+  local lapses = holder.supposed_claim and call.now + 1 or asker and asker.asked_at + LAPSES_AFTER
+  local item = node and items.pending(node, id)
+  local is_in_line = item and not item.follow_up and item.ready <= call.now
+  if is_in_line and lapses and lapses > call.now and is_waiting_for(holder, item) then
+    return { item = item, path = path, for_tokens = for_tokens == 1, lapses = lapses }
+  end
+  write(holder, '')
+end
+
+-- The holder's claim, if it is for an item that ranks before this one.
+function claims.ahead_of(holder, item)
+  local claim = claims.of(holder)
+  return claim and claim.item.id ~= item.id and claims.before(claim.item, item) and claim or nil
+end
+
+-- Claims the holder for the item, on behalf of a pop at `path` by `host`, unless a better item has.
+function claims.make(holder, item, path, host, for_tokens)
+  if claims.ahead_of(holder, item) then return end
+  write(holder, binary.pack(RECORD, #item.id, item.id, #path, path, #host, host, for_tokens and 1 or 0))
+end
+
+-- An item that has its tokens and waits for something else must not keep the bucket from the others.
+function claims.give_up_tokens(holder, item)
+  local claim = claims.of(holder)
+  if claim and claim.for_tokens and claim.item.id == item.id then write(holder, '') end
+end
+
+-- Where the pop that made the holder's claim waits, or nil.
+function claims.asker(holder)
+  return holder.claim ~= '' and select(2, binary.unpack(RECORD, holder.claim)) or nil
+end
+
+return claims

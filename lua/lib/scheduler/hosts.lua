@@ -1,0 +1,112 @@
+-- Hosts: a name and a capacity, alive while someone speaks for it or it has leases.
+local binary, call, resources = require('binary'), require('call'), require('scheduler.resources')
+local shares, store, tree = require('scheduler.shares'), require('store'), require('tree')
+
+local hosts = {}
+
+local RECORD, ALIVE_FOR = '>dddI2c0I2c0I4c0', 6000
+local loaded = {}
+
+local function decode(name, record)
+  if not record then return false end
+  local alive_until, asked_at, running, capacity, used, claim = binary.unpack(RECORD, record)
+  call.work = call.work + 3
+  return {
+    name = name, alive_until = alive_until, asked_at = asked_at, running = running, capacity_text = capacity,
+    capacity = resources.parse(capacity), used = resources.parse(used), claim = claim,
+  }
+end
+
+function hosts.get(name)
+  if loaded[name] == nil then loaded[name] = decode(name, store.run('HGET', store.state, 'h' .. name)) end
+  return loaded[name] or nil
+end
+
+-- The hosts that exist among `names`, read in one command.
+function hosts.get_many(names)
+  local fields, found = {}, {}
+  for index, name in ipairs(names) do fields[index] = 'h' .. name end
+  for index, record in ipairs(fields[1] and store.run('HMGET', store.state, unpack(fields)) or {}) do
+    local name = names[index]
+    if loaded[name] == nil then loaded[name] = decode(name, record) end
+    found[#found + 1] = loaded[name] or nil
+  end
+  return found
+end
+
+function hosts.save(host)
+  local used = resources.text(host.used)
+  store.write('HSET', store.state, 'h' .. host.name, binary.pack(RECORD, host.alive_until, host.asked_at, host.running,
+    #host.capacity_text, host.capacity_text, #used, used, #host.claim, host.claim))
+end
+
+local function change_capacity(host, text)
+  shares.change_capacity(host.capacity, -1)
+  host.capacity_text, host.capacity = text, resources.parse(text)
+  shares.change_capacity(host.capacity, 1)
+  require('scheduler.sweeps').begin('nodes', call.path:match('^[^.]*'))
+end
+
+-- Notes that the host is alive, with this capacity, and whether it is asking for work.
+function hosts.declare(name, capacity, asking)
+  local host = hosts.get(name)
+  if not host then
+    host = { name = name, asked_at = 0, running = 0, capacity_text = '', capacity = {}, used = {}, claim = '' }
+    loaded[name] = host
+    store.write('ZADD', store.catalog, '0', 'h' .. name)
+    tree.set_timer('h' .. name, call.now + ALIVE_FOR)
+  end
+  if capacity ~= host.capacity_text then change_capacity(host, capacity) end
+  host.alive_until, host.asked_at = call.now + ALIVE_FOR, asking and call.now or host.asked_at
+  hosts.save(host)
+  return host
+end
+
+-- Takes `amounts` of the host's room (sign 1) or gives them back (-1), for `leases` leases.
+function hosts.use(host, amounts, sign, leases)
+  local used = {}
+  resources.add(used, host.used, 1)
+  resources.add(used, amounts, sign)
+  host.running = host.running + sign * leases
+  host.used = host.running > 0 and used or { seats = used.seats }
+  hosts.save(host)
+end
+
+-- A timer. Returns when to look again, unless the host went.
+function hosts.remove_if_dead(name)
+  local host = hosts.get(name)
+  if not host then return nil end
+  if host.alive_until > call.now then return host.alive_until end
+  if host.running > 0 or host.used.seats then return call.now + 1000 end
+  change_capacity(host, '')
+  loaded[name] = false
+  store.write('HDEL', store.state, 'h' .. name)
+  store.write('ZREM', store.catalog, 'h' .. name)
+end
+
+local NOTHING = {}
+
+-- The first resource of `need` that does not fit, with `used` and `reserved` counted too, or nil.
+-- A resource that the host does not list is zero, except seats.
+function hosts.exceeded(host, need, used, reserved)
+  used, reserved = used or NOTHING, reserved or NOTHING
+  for name, amount in pairs(need) do
+    local capacity = host.capacity[name] or name ~= 'seats' and 0
+    if capacity and amount > capacity - (used[name] or 0) - (reserved[name] or 0) then return name end
+  end
+end
+
+-- The mean fraction of the host that would be left free. What the item does not ask for counts only if it is cpu
+-- or memory, which every item uses in truth.
+function hosts.room_left(host, need)
+  local sum, count = 0, 0
+  for name, capacity in pairs(host.capacity) do
+    if capacity > 0 and (need[name] or name == 'cpu' or name == 'memory') then
+      local free = capacity - (host.used[name] or 0) - (need[name] or 0)
+      sum, count = sum + (free > 0 and free / capacity or 0), count + 1
+    end
+  end
+  return count > 0 and sum / count or 0
+end
+
+return hosts

@@ -1,0 +1,53 @@
+-- Fair max and dominant share: how much of what a node may expect it is using.
+local resources, store = require('scheduler.resources'), require('store')
+
+local shares = {}
+
+local fair_maxes, capacity = {}, nil
+
+-- The summed capacity of the live hosts.
+function shares.capacity()
+  capacity = capacity or resources.read(store.run('HGET', store.state, 'capacity') or '')
+  return capacity
+end
+
+function shares.change_capacity(amounts, sign)
+  resources.add(shares.capacity(), amounts, sign)
+  store.write('HSET', store.state, 'capacity', resources.text(capacity))
+  fair_maxes = {}
+end
+
+local function copy(amounts)
+  local copied = {}
+  for name, amount in pairs(amounts) do copied[name] = amount end
+  return copied
+end
+
+function shares.fair_max(contender)
+  local result = fair_maxes[contender]
+  if result then return result end
+  local is_root = not contender.parent
+  result = is_root and shares.capacity() or shares.fair_max(contender.parent)
+  if contender.max and (is_root or next(result)) then
+    result = copy(result)
+    for name, amount in pairs(contender.max) do
+      if amount > 0 or not is_root then result[name] = amount end
+    end
+  end
+  fair_maxes[contender] = result
+  return result
+end
+
+-- Flows have no share: they go by virtual time alone.
+function shares.of(contender)
+  if contender.flow or contender.running == 0 then return 0 end
+  local guaranteed, fair_max = resources.parse(contender.settings.guaranteed or ''), shares.fair_max(contender)
+  local share = 0
+  for name, used in pairs(contender.used) do
+    local expected = guaranteed[name] or fair_max[name]
+    if expected then share = math.max(share, expected > 0 and used / expected or 1) end
+  end
+  return share / (contender.settings.weight or 1)
+end
+
+return shares

@@ -1,0 +1,47 @@
+-- Ranks a subtree anew in bounded steps, as a chore, after a change that many contenders depend on.
+-- 'nodes' visits every node (their shares changed); 'lanes' every flow that has waiting items, and what is above.
+local call, contenders, nodes = require('call'), require('scheduler.contenders'), require('nodes')
+local ranking, store, tree = require('scheduler.ranking'), require('store'), require('tree')
+
+local sweeps = {}
+
+-- By the letter of their catalog entries.
+local VISITS = {
+  n = function(entry)
+    local path = entry:sub(2, -2)
+    ranking.reconsider(contenders.get(path .. '\1').id > 0 and path .. '\1' or path)
+  end,
+  l = function(entry)
+    local lanes = require('lanes')
+    local path, flow = lanes.owner((select(2, lanes.read_entry(entry))))
+    ranking.reconsider(contenders.flow(nodes.get(path), flow).key)
+  end,
+}
+
+function sweeps.begin(kind, path)
+  local name = kind:sub(1, 1) .. path .. '.'
+  store.write('HDEL', store.state, 'S' .. name)
+  tree.set_chore('s' .. name, 0)
+end
+
+function sweeps.are_done()
+  return store.run('ZCOUNT', store.chores, '0', '0') == 0
+end
+
+-- A chore, whose name is the prefix of its catalog entries. Returns when to go on.
+function sweeps.step(name)
+  local cursor = store.run('HGET', store.state, 'S' .. name) or nil
+  repeat
+    local entries = store.range(store.catalog, name, '10', cursor)
+    if not entries[1] then
+      store.write('HDEL', store.state, 'S' .. name)
+      return nil
+    end
+    for _, entry in ipairs(entries) do VISITS[name:sub(1, 1)](entry) end
+    cursor, call.work = entries[#entries], call.work + 15 * #entries
+  until call.work >= call.budget
+  store.write('HSET', store.state, 'S' .. name, cursor)
+  return 0
+end
+
+return sweeps

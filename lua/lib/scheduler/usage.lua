@@ -1,0 +1,101 @@
+-- Charges a lease to its flow, every ancestor and its host when it starts, and gives it back once when it ends.
+local binary, call, contenders = require('binary'), require('call'), require('scheduler.contenders')
+local limits, ranking, resources = require('scheduler.limits'), require('scheduler.ranking'), require('scheduler.resources')
+local tree, virtual_time = require('tree'), require('scheduler.virtual_time')
+
+local usage = {}
+
+local COOLDOWN = '>I7dBc0I2c0'
+local ESTIMATE_GAIN = 0.25
+
+-- The milliseconds that the flow's next item is expected to run.
+function usage.estimate(flow)
+  return flow.estimate > 0 and flow.estimate or math.max(flow.parent.estimate, 1)
+end
+
+local function learn(contender, duration)
+  local estimate = contender.estimate
+  contender.estimate = estimate > 0 and estimate + ESTIMATE_GAIN * (duration - estimate) or duration
+end
+
+-- How long the item's cooldown lasts, and its work in seat-milliseconds.
+local function cooldown_of(flow, item)
+  local fields = item.extras
+  local length = fields and fields.cooldown >= 0 and fields.cooldown or flow.settings.cooldown or 0
+  return length, length * (fields and fields.cooldown_seats >= 0 and fields.cooldown_seats or resources.seats(item))
+end
+
+-- Returns the work that was charged, for the lease to keep.
+function usage.start(flow, item, host)
+  local need, cost = resources.need(item), resources.cost(item)
+  local work = resources.seats(item) * usage.estimate(flow) + select(2, cooldown_of(flow, item))
+  local contender = flow
+  while contender do
+    contender.running = contender.running + 1
+    resources.add(contender.used, need, 1)
+    limits.spend(contender, cost)
+    virtual_time.charge(contender, item.priority, work)
+    -- What the item had claimed is free for others once it runs.
+    if contender.claim ~= '' then ranking.freed[contender] = true end
+    call.work = call.work + 2
+    contender = contender.parent
+  end
+  if host then require('scheduler.hosts').use(host, need, 1, 1) end
+  return work
+end
+
+local function give_back(flow, host_name, amounts, leases)
+  local contender = flow
+  while contender do
+    contender.running = contender.running - leases
+    resources.add(contender.used, amounts, -1)
+    -- Sums past 2^53 are inexact; this keeps the error from staying.
+    if contender.running == 0 then contender.used = { seats = contender.used.seats } end
+    if contender.max or contender.settings.rate then ranking.freed[contender] = true end
+    call.work = call.work + 2
+    contender = contender.parent
+  end
+  local host = host_name ~= '' and require('scheduler.hosts').get(host_name)
+  if host then
+    require('scheduler.hosts').use(host, amounts, -1, leases)
+    ranking.freed[host] = true
+  end
+  ranking.touch(flow)
+  if next(ranking.freed) then flow.node.stirred = flow.node.stirred + 1 end
+end
+
+function usage.finish(item, ended, actual_cost)
+  local flow, need = contenders.of_item(item), resources.need(item)
+  local duration = math.max(ended - item.started, 1)
+  local cooldown, cooldown_work = cooldown_of(flow, item)
+  local correction = resources.seats(item) * duration + cooldown_work - item.estimate
+  local contender = flow
+  while contender do
+    virtual_time.correct(contender, item.priority, correction)
+    if actual_cost then limits.spend(contender, actual_cost - resources.cost(item)) end
+    contender = contender.parent
+  end
+  learn(flow, duration)
+  learn(flow.parent, duration)
+  if cooldown > 0 then
+    tree.set_timer('c' .. binary.pack(COOLDOWN, item.lease_id, need.seats, #item.host, item.host, #flow.key, flow.key),
+      ended + math.ceil(cooldown))
+    need = resources.parse(item.extras and item.extras.resources or '')
+  end
+  give_back(flow, item.host, need, 1)
+end
+
+-- A timer.
+function usage.end_cooldown(name)
+  local _, seats, host, key = binary.unpack(COOLDOWN, name)
+  give_back(contenders.get(key), host, { seats = seats }, 0)
+end
+
+-- Holds back the whole flow of a running item.
+function usage.hold(item, delay)
+  local flow = contenders.of_item(item)
+  flow.held_until = math.max(flow.held_until, math.ceil(call.exact_now + delay))
+  ranking.touch(flow)
+end
+
+return usage

@@ -1,0 +1,20 @@
+-- Indexes that answer for a whole subtree: an entry is filed under its node and under each ancestor.
+local store = require('store')
+
+local subtree = {}
+
+function subtree.add(key, kind, node, entry)
+  repeat
+    store.write('ZADD', key, '0', kind .. node.id .. entry)
+    node = node.parent
+  until not node
+end
+
+function subtree.remove(key, kind, node, entry)
+  repeat
+    store.write('ZREM', key, kind .. node.id .. entry)
+    node = node.parent
+  until not node
+end
+
+return subtree

@@ -1,0 +1,94 @@
+-- Visits the live items of a node or subtree in bounded steps: first those in line, lane by lane and in order,
+-- then the leased ones and their follow-ups. A cursor is a phase letter and the place in that phase.
+local binary, call, groups, items = require('binary'), require('call'), require('groups'), require('items')
+local lanes, nodes, store = require('lanes'), require('nodes'), require('store')
+
+local walk = { FROM_LEASED = 'l0' }
+
+local PAGE, LANE_WIDTH = 100, 2 ^ 32
+
+local function rank_of_score(score)
+  return store.run('ZCOUNT', store.waiting, '-inf', string.format('(%d', score))
+end
+
+-- The rank of the first member that comes after a place in `waiting`, whether or not an item is still there.
+function walk.rank_after(score, ready, counter)
+  local low, high = rank_of_score(score), rank_of_score(score + 1)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    local its_ready, its_counter = binary.unpack('>I6I7', store.run('ZRANGE', store.waiting, middle, middle)[1])
+    if its_ready < ready or its_ready == ready and its_counter <= counter then low = middle + 1 else high = middle end
+    call.work = call.work + 3
+  end
+  return low
+end
+
+-- Returns the place to go on after, or nil at the end of the lane.
+local function walk_lane(node, lane, place, visit)
+  repeat
+    local from = place ~= '' and walk.rank_after(binary.unpack('>I7I6I7', place)) or rank_of_score(lane * LANE_WIDTH)
+    local count = math.min(rank_of_score((lane + 1) * LANE_WIDTH) - from, PAGE)
+    call.work = call.work + 8
+    if count <= 0 then return nil end
+    for _, member in ipairs(store.run('ZRANGE', store.waiting, from, from + count - 1)) do
+      local id = member:sub(groups.ID_POSITION)
+      local record = items.read(id)
+      local item = items.decode(node, id, record, 1)
+      if call.work >= call.budget or visit(item, record) == false then return place end
+      place = groups.get(node, lane, item.priority).name .. member:sub(1, groups.ID_POSITION - 1)
+      call.work = call.work + 6
+    end
+  until count < PAGE
+end
+
+local function walk_lanes(node, recursive, cursor, visit)
+  local prefix = 'l' .. node.path .. (recursive and '.' or '.\0')
+  local finished, current, place = prefix, '', ''
+  if cursor ~= '' then finished, current, place = binary.unpack('>I2c0I2c0Bc0', cursor, 2) end
+  repeat
+    local entries = store.range(store.catalog, prefix, '20', finished)
+    for _, entry in ipairs(entries) do
+      local path, lane = lanes.read_entry(entry)
+      place = entry == current and place or ''
+      if call.work < call.budget then place = walk_lane(nodes.get(path), lane, place, visit) end
+      if place then return binary.pack('>c1I2c0I2c0Bc0', 'w', #finished, finished, #entry, entry, #place, place) end
+      finished = entry
+    end
+  until not entries[1]
+  return walk.FROM_LEASED
+end
+
+local function is_within(node, top, recursive)
+  while recursive and node and node ~= top do node = node.parent end
+  return node == top
+end
+
+-- A page that is cut short is scanned again, past the ids that the cursor lists as done.
+local function walk_leases(top, recursive, cursor, visit)
+  local position, done = cursor:match('^l(%d+)(.*)$')
+  local page = store.run('ZSCAN', store.leases, position, 'COUNT', PAGE)
+  for index = 1, #page[2], 2 do
+    local id = page[2][index]
+    local node = nodes.of_item(id)
+    if node and is_within(node, top, recursive) then
+      local running, follow_up = items.leased(node, id), items.follow_up(node, id)
+      for field, item in pairs({ [id] = running, ['+' .. id] = follow_up }) do
+        local mark = '\255' .. field .. '\255'
+        if not item.revoked and not done:find(mark, 1, true) then
+          if visit(item, items.read(field)) == false then return 'l' .. position .. done end
+          done = done .. mark
+        end
+      end
+    end
+  end
+  return page[1] ~= '0' and 'l' .. page[1] or nil
+end
+
+-- Calls visit(item, record) until it returns false. Returns the cursor to go on from, or nil at the end.
+function walk.items(node, recursive, cursor, visit)
+  if not node.id then return nil end
+  if cursor:sub(1, 1) == 'l' then return walk_leases(node, recursive, cursor, visit) end
+  return walk_lanes(node, recursive, cursor, visit)
+end
+
+return walk

@@ -1,0 +1,256 @@
+"""The calls of a queue, once. `AsyncQueue` inherits them, and `Queue` runs them without an event loop."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, Generic, Self, TypedDict, Unpack
+
+from rq_prio import units
+from rq_prio.connection.drivers import Driver
+from rq_prio.connection.safety import Durability
+from rq_prio.connection.source import Source
+from rq_prio.errors import InvalidInput, LeaseLost
+from rq_prio.item import lease_lost
+from rq_prio.operations import adding, configuring, managing, reading, taking
+from rq_prio.operations.address import DEFAULT_LEASE, Address, ItemT
+from rq_prio.records import Added, HostStats, IfExists, Stats
+from rq_prio.storage import entries, settlements
+from rq_prio.storage.entries import Entry, Fields
+from rq_prio.storage.settings import FLOW, FlowSettings, QueueSettings
+from rq_prio.storage.stored_item import Origin, StoredItem, read_receipt
+from rq_prio.units import Duration, Moment, Resources
+
+
+class Changes(TypedDict, total=False):
+    payload: Any
+    priority: int
+    delay: Duration
+    at: Moment
+
+
+class Handle(Generic[ItemT]):
+    """What a queue object is without any I/O."""
+
+    _driver: ClassVar[Driver]
+    _item_class: type[ItemT]
+
+    def __init__(
+        self,
+        path: str,
+        redis: Any = None,
+        *,
+        prefix: str = "rqprio",
+        clock: Callable[[], float] | None = None,
+        replicas: int | None = None,
+        fsync: bool = False,
+    ) -> None:
+        """
+        `path` is dotted, such as `org.team.batch`; its first part names the tree.
+        `redis` is a URL or a client; left out, `RQPRIO_URL`, else the local server.
+        `clock` stands in for the server's clock, for tests.
+        An add returns once `replicas` replicas have it (by default one, where there are any), and with `fsync`
+        once it is on the primary's disk.
+        """
+        if clock is not None and not callable(clock):
+            raise InvalidInput(
+                f"clock must be a function that returns Unix seconds, not {units.shown(clock)}."
+            )
+        if replicas is not None:
+            replicas = units.whole_number("replicas", replicas, 0, 100)
+        source = Source(self._driver, redis)
+        self._address = Address(source, prefix, path, clock, Durability(replicas, fsync), self._item_class)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.path} in {self._address.source}>"
+
+    @property
+    def path(self) -> str:
+        return self._address.path + ".*" * self._address.means_children
+
+    def at(self, path: str) -> Self:
+        """The queue at another path, in the same Redis and with the same options."""
+        other = object.__new__(type(self))
+        other._address = self._address.at(path)
+        return other
+
+    def from_receipt(self, receipt: str) -> ItemT:
+        """A stand-in for a leased item, good for settling it. Of its fields it has `key`, `queue` and `lease_id`."""
+        path, item_id, record = read_receipt(receipt)
+        paths = {item_id[: item_id.index(b":") + 1]: path.encode()}
+        origin = Origin(self._address.at(path), paths, 0, DEFAULT_LEASE, time.monotonic() - DEFAULT_LEASE / 3)
+        return self._item_class(origin, item_id, record, iter(()))
+
+    def _submit(self, entry: Entry) -> Any:
+        return adding.add(self._address, entry)
+
+
+class Calls(Handle[ItemT]):
+    async def add(
+        self,
+        payload: Any = None,
+        *,
+        key: str | None = None,
+        if_exists: IfExists = "merge",
+        **fields: Unpack[Fields],
+    ) -> Added:
+        """Adds an item. Higher `priority` goes first; with no `key`, a unique one is made.
+
+        If the key waits already, "merge" keeps the higher priority and the earlier time, "replace" takes the new
+        item as given, and "keep" changes nothing. If it is running, the item runs once more afterwards.
+        """
+        added: Added = await self._submit(entries.encode(entries.action(if_exists), payload, key, **fields))
+        return added
+
+    async def add_if_absent(self, payload: Any = None, *, key: str, **fields: Unpack[Fields]) -> Added:
+        """`add` with `if_exists="keep"`."""
+        added: Added = await self._submit(entries.encode(entries.action("keep"), payload, key, **fields))
+        return added
+
+    async def add_many(
+        self, items: Iterable[Mapping[str, Any]], *, if_exists: IfExists = "merge"
+    ) -> list[Added]:
+        """Adds mappings of `add`'s arguments, in order. If it stops part-way, the error's `added` says where."""
+        return await adding.add_many(self._address, items, if_exists)
+
+    async def update(self, key: str, **changes: Unpack[Changes]) -> bool:
+        """Sets exactly the given fields of a waiting item or follow-up. False if there is none."""
+        return await adding.update(self._address, key, changes)
+
+    async def get(self, key: str) -> ItemT | None:
+        """The key's live item, else its latest dead one."""
+        return await reading.get(self._address, key)
+
+    async def contains(self, key: str) -> bool:
+        """Whether the key waits or runs."""
+        return await reading.contains(self._address, key)
+
+    async def size(self) -> int:
+        """How many items are ready or delayed, here and below."""
+        stats = await reading.summary(self._address)
+        return stats.ready + stats.delayed
+
+    async def delete(self, key: str) -> bool:
+        """Removes the key's waiting item and revokes its lease. False if it had neither."""
+        return await managing.delete(self._address, key)
+
+    async def peek(self) -> ItemT | None:
+        """The item that `pop` would give, without taking it."""
+        return await reading.peek(self._address)
+
+    async def pop(
+        self,
+        timeout: Duration | None = None,
+        *,
+        lease: Duration = DEFAULT_LEASE,
+        host: str | None = None,
+        capacity: Resources | None = None,
+    ) -> ItemT | None:
+        """Leases the best ready item, here or below; None if none comes within `timeout`.
+
+        Raises `QueueClosed` once the queue is closed and drained. With a `capacity`, it takes only what fits the
+        free room of `host`, by default this machine.
+        """
+        items = await taking.pop_many(taking.Taker(self._address, lease, host, capacity), 1, timeout)
+        return items[0] if items else None
+
+    async def pop_many(
+        self,
+        n: int,
+        timeout: Duration | None = None,
+        *,
+        lease: Duration = DEFAULT_LEASE,
+        host: str | None = None,
+        capacity: Resources | None = None,
+    ) -> list[ItemT]:
+        """Up to `n` items, the ones that `n` pops would give. It waits only for the first."""
+        return await taking.pop_many(taking.Taker(self._address, lease, host, capacity), n, timeout)
+
+    async def ack_many(self, items: Iterable[StoredItem]) -> None:
+        """Acks those that are not settled yet. If some leases are gone, it acks the rest and raises `LeaseLost`."""
+        everything, keys = list(items), self._address.keys
+        for item in everything:
+            if not isinstance(item, StoredItem) or item._origin.address.keys != keys:
+                raise InvalidInput(f"{units.shown(item)} is not an item from the tree of {self.path}.")
+        if unsettled := [(item, settlements.ACK) for item in dict.fromkeys(everything) if not item.settled]:
+            await taking.settle(self._address, unsettled)
+        if lost := [item for item in everything if item.lost]:
+            raise LeaseLost(f"{len(lost)} of {len(everything)} were not acked. {lease_lost(lost[0])}")
+
+    async def close_queue(self) -> None:
+        """Refuses new items, here and below and for everyone. Pops end once the rest has drained."""
+        await managing.set_flag(self._address, "closed", True)
+
+    async def reopen(self) -> None:
+        """Undoes `close_queue`."""
+        await managing.set_flag(self._address, "closed", False)
+
+    async def pause(self) -> None:
+        """Stops pops, here and below. Adds go on."""
+        await managing.set_flag(self._address, "paused", True)
+
+    async def resume(self) -> None:
+        """Undoes `pause`."""
+        await managing.set_flag(self._address, "paused", False)
+
+    async def purge(self, *, recursive: bool = False) -> int:
+        """Removes the waiting items, and returns how many. Running items and dead letters stay."""
+        return await managing.purge(self._address, recursive)
+
+    async def drop(self, *, recursive: bool = False) -> int:
+        """Removes the queue with its items, leases, dead letters and settings. Returns how many items waited."""
+        return await managing.drop(self._address, recursive)
+
+    async def retry_dead(self, key: str | None = None, *, recursive: bool = False) -> int:
+        """Queues dead letters afresh, but for those whose key is live again. Returns how many."""
+        return await managing.retry_dead(self._address, key, recursive)
+
+    async def purge_dead(self, key: str | None = None, *, recursive: bool = False) -> int:
+        """Removes dead letters, and returns how many."""
+        return await managing.purge_dead(self._address, key, recursive)
+
+    async def stats(self, *, flows: int = 20, flows_offset: int = 0) -> Stats:
+        """Counts for this queue and everything below it, with a page of its busiest flows."""
+        return await reading.stats(self._address, flows, flows_offset)
+
+    async def hosts(self) -> list[HostStats]:
+        """The live hosts of the tree."""
+        return await reading.hosts(self._address)
+
+    async def fair_max(self) -> dict[str, float]:
+        """What the queue's share is measured against, where it has no guarantee."""
+        return (await reading.summary(self._address)).fair_max
+
+    async def effective_max(self) -> dict[str, float]:
+        """Per resource, the smallest `max` on the way from the root."""
+        return (await reading.summary(self._address)).effective_max
+
+    async def headroom(self) -> dict[str, float]:
+        """Per limited resource, how much more the queue could use now."""
+        return (await reading.summary(self._address)).headroom
+
+    async def configure(self, **settings: Unpack[QueueSettings]) -> None:
+        """Changes the given settings, for all clients at once. On `org.*` it sets defaults for the children."""
+        await configuring.configure(self._address, settings)
+
+    async def unset(self, *names: str) -> None:
+        """Gives settings their default or inherited values back."""
+        await configuring.configure(self._address, {}, names)
+
+    async def settings(self) -> dict[str, Any]:
+        """Every setting as it is in force here."""
+        return await configuring.queue_settings(self._address)
+
+    async def set_flow(self, name: str, **settings: Unpack[FlowSettings]) -> None:
+        """Changes the given settings of a flow; those of "*" are the defaults for every flow."""
+        await configuring.set_flow(self._address, name, settings)
+
+    async def unset_flow(self, name: str, *names: str) -> None:
+        """Gives the named settings of a flow, or all of them, their defaults back."""
+        await configuring.set_flow(self._address, name, {}, names or list(FLOW))
+
+    async def flow_settings(self, name: str) -> dict[str, Any]:
+        """Every setting of a flow as it is in force."""
+        return await configuring.flow_settings(self._address, name)
+
+    async def disconnect(self) -> None:
+        """Frees the idle connections. The next call connects again."""
+        await self._address.source.link().disconnect()

@@ -1,0 +1,63 @@
+"""Where a queue's Redis is: a URL, the user's client, or the local server."""
+
+import os
+from asyncio import AbstractEventLoop
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from rq_prio.connection import urls
+from rq_prio.connection.drivers import ASYNCIO, BLOCKING, Driver
+from rq_prio.connection.link import Link
+from rq_prio.errors import InvalidInput
+
+_Links = dict[AbstractEventLoop | None, Link]
+
+# Queue objects are cheap and many, so the connections belong to the URL or the client.
+_by_url: dict[tuple[Driver, str | None, str | None], _Links] = {}
+_by_client: WeakKeyDictionary[Any, _Links] = WeakKeyDictionary()
+_inherited: list[Link] = []
+
+
+def _forget_links() -> None:
+    for links in (*_by_url.values(), *_by_client.values()):
+        # Kept, since to collect an asyncio connection would take it out of the parent's event loop too.
+        _inherited.extend(links.values())
+        links.clear()
+
+
+os.register_at_fork(after_in_child=_forget_links)
+
+
+class Source:
+    def __init__(self, driver: Driver, redis: Any) -> None:
+        redis = os.environ.get("RQPRIO_URL") if redis is None else redis
+        self.driver = driver
+        self.url: str | None = None
+        self.client: Any = None
+        if redis is None or isinstance(redis, str):
+            if redis is not None:
+                urls.check_url(redis)
+            self.url, home = redis, None if redis else os.environ.get("RQPRIO_HOME")
+            self._links = _by_url.setdefault((driver, redis, home), {})
+        elif isinstance(redis, driver.client_classes):
+            self.client = redis
+            self._links = _by_client.setdefault(redis, {})
+        elif isinstance(redis, ASYNCIO.client_classes + BLOCKING.client_classes):
+            raise InvalidInput("Queue takes a blocking Redis client, and AsyncQueue one from redis.asyncio.")
+        else:
+            raise InvalidInput(f"redis must be a URL or a Redis client, not {type(redis).__name__}.")
+
+    def __str__(self) -> str:
+        """Fit for a message: it holds no password."""
+        if self.client is not None:
+            return "the given client's Redis"
+        return f"Redis at {urls.redact(self.url)}" if self.url else "the local Redis"
+
+    def link(self) -> Link:
+        loop = self.driver.loop()
+        try:
+            return self._links[loop]
+        except KeyError:
+            for other in [other for other in list(self._links) if other and other.is_closed()]:
+                self._links.pop(other, None)
+            return self._links.setdefault(loop, Link(self.driver, self.url, self.client))

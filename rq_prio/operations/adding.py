@@ -1,0 +1,139 @@
+"""Adding items and changing those that wait."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import repeat
+from typing import Any
+
+from rq_prio import units
+from rq_prio.errors import InvalidInput, QueueFull, RqPrioError
+from rq_prio.operations.address import Address
+from rq_prio.records import Added, Outcome
+from rq_prio.storage import entries, names
+from rq_prio.storage.entries import Entry
+
+OUTCOMES: dict[int, Outcome] = {
+    ord("a"): "added",
+    ord("m"): "merged",
+    ord("r"): "replaced",
+    ord("k"): "kept",
+    ord("f"): "follow_up",
+}
+MOST_BYTES = 2**20
+# Small enough that the client encodes one chunk while Redis stores the one before.
+_MOST_ITEMS = 250
+_UPDATED_FIELDS = {"payload": 1, "priority": 2, "delay": 4, "at": 4}
+
+
+def _refusal(address: Address[Any], status: bytes, detail: str) -> RqPrioError:
+    if status == b"closed":
+        return address.closed_error()
+    if status == b"too_big":
+        resource, need, limit, path = detail.split(" ")
+        return InvalidInput(
+            f"The item can never fit: it needs {units.amount(resource, int(need))} {resource}, and the max of "
+            f"{path or 'its flow'} is {units.amount(resource, int(limit))}."
+        )
+    if status == b"too_many_flows":
+        return QueueFull(
+            f"The tree of {address.path} has 1,500,000 flows with waiting items, which is the limit."
+        )
+    whose = "The queue" if status == b"full" else "The item's flow in"
+    return QueueFull(
+        f"{whose} {address.path} is at its max_waiting of {detail}. Try again when it has drained."
+    )
+
+
+async def send(
+    address: Address[Any], batch: list[Entry], meanwhile: Callable[[], None] | None = None
+) -> tuple[bytes, RqPrioError | None]:
+    """One call. Returns a letter for each of the first entries, and why the next was refused, if it was."""
+    _, encoded, apart, scheduled = zip(*batch, strict=True)
+    flag = b"1" if True in scheduled else b"0"
+    status, detail = await address.call(
+        "add", flag + b"".join(encoded), *filter(None, apart), durable=True, meanwhile=meanwhile
+    )
+    if status in (b"ok", b"again"):
+        return detail, None
+    letters, _, cause = detail.partition(b" ")
+    return letters, _refusal(address, status, cause.decode())
+
+
+async def add(address: Address[Any], entry: Entry) -> Added:
+    while True:
+        letters, refusal = await send(address, [entry])
+        if refusal:
+            raise refusal
+        if letters:
+            return Added(entry[0], OUTCOMES[letters[0]])
+
+
+class _Chunks:
+    """Encodes an iterable a chunk ahead. An error in it waits until the chunks before it are stored."""
+
+    def __init__(self, items: Iterator[Any], action: int) -> None:
+        self._items, self._action = items, action
+        self._count = 0
+        self._error: Exception | None = None
+        self._ahead: list[Entry] | None = None
+
+    def prepare(self) -> None:
+        if self._ahead is not None:
+            return
+        self._ahead = chunk = []
+        size, encode, action = 0, entries.encode, self._action
+        try:
+            for fields in self._items:
+                try:
+                    entry = encode(action, **fields)
+                except (InvalidInput, TypeError) as error:
+                    raise self._bad_item(fields, len(chunk), error) from None
+                chunk.append(entry)
+                size += len(entry[1]) + len(entry[2])
+                if size >= MOST_BYTES or len(chunk) == _MOST_ITEMS:
+                    break
+        except Exception as error:
+            self._error = error
+        self._count += len(chunk)
+
+    def _bad_item(self, fields: Any, place: int, error: Exception) -> InvalidInput:
+        if not isinstance(error, InvalidInput):
+            error = InvalidInput(f'it must be a mapping like {{"payload": ...}}, not {units.shown(fields)}.')
+        return InvalidInput(f"Item {self._count + place + 1}: {error}")
+
+    def next(self) -> list[Entry]:
+        self.prepare()
+        if self._error:
+            raise self._error
+        chunk, self._ahead = self._ahead or [], None
+        return chunk
+
+
+async def add_many(address: Address[Any], items: Iterable[Mapping[str, Any]], if_exists: Any) -> list[Added]:
+    if not isinstance(items, Iterable) or isinstance(items, Mapping | str | bytes):
+        raise InvalidInput(f"add_many takes an iterable of mappings, not {type(items).__name__}.")
+    chunks, added = _Chunks(iter(items), entries.action(if_exists)), list[Added]()
+    try:
+        while chunk := chunks.next():
+            while chunk:
+                letters, refusal = await send(address, chunk, chunks.prepare)
+                pairs = zip([entry[0] for entry in chunk], map(OUTCOMES.get, letters), strict=False)
+                added += map(tuple.__new__, repeat(Added), pairs)
+                if refusal:
+                    raise refusal
+                chunk = chunk[len(letters) :]
+    except BaseException as error:
+        error.added = len(added)  # type: ignore[attr-defined]
+        raise
+    return added
+
+
+async def update(address: Address[Any], key: str, fields: Mapping[str, Any]) -> bool:
+    names.encode_key(key)
+    for name in fields.keys() - _UPDATED_FIELDS:
+        raise InvalidInput(f"update cannot set {units.shown(name)}, only payload, priority, delay and at.")
+    given = {name: value for name, value in fields.items() if value is not None or name == "payload"}
+    _, encoded, apart, _ = entries.encode(sum({_UPDATED_FIELDS[name] for name in given}), key=key, **given)
+    status, _ = await address.finish("update", b"0" + encoded, apart, durable=True)
+    if status == b"closed":
+        raise address.closed_error()
+    return bool(status == b"ok")

@@ -1,0 +1,58 @@
+"""Flags on a queue, and removing or reviving items."""
+
+from typing import Any
+
+from rq_prio.operations import configuring, reading
+from rq_prio.operations.address import Address
+from rq_prio.storage import names
+
+
+async def set_flag(address: Address[Any], flag: str, value: bool) -> None:
+    await address.finish("set_flag", flag, int(value), durable=True)
+
+
+async def delete(address: Address[Any], key: str) -> bool:
+    return bool((await address.finish("delete", names.encode_key(key), durable=True))[0] == b"ok")
+
+
+async def _in_steps(address: Address[Any], script: str, recursive: bool, last_argument: bytes) -> int:
+    total, status, cursor = 0, b"more", b""
+    while status == b"more":
+        status, detail = await address.finish(script, cursor, int(recursive), last_argument, durable=True)
+        count, _, cursor = detail.partition(b" ")
+        total += int(count)
+    return total
+
+
+async def purge(address: Address[Any], recursive: bool) -> int:
+    return await _in_steps(address, "purge", recursive, b"0")
+
+
+async def purge_dead(address: Address[Any], key: str | None, recursive: bool) -> int:
+    return await _in_steps(address, "purge_dead", recursive, b"" if key is None else names.encode_key(key))
+
+
+async def retry_dead(address: Address[Any], key: str | None, recursive: bool) -> int:
+    return await _in_steps(address, "retry_dead", recursive, b"" if key is None else names.encode_key(key))
+
+
+async def _descendants(address: Address[Any], most: int) -> list[str]:
+    paths: list[str] = []
+    cursor: bytes | None = b""
+    while cursor is not None and len(paths) < most:
+        page, cursor = await reading.nodes_page(address, cursor)
+        paths += [node.queue for node in page]
+    return paths
+
+
+async def drop(address: Address[Any], recursive: bool) -> int:
+    is_root = "." not in address.path
+    if is_root and (recursive or not await _descendants(address, 1)):
+        return int((await address.finish("drop", 1, durable=True))[1])
+    removed = await _in_steps(address, "purge", recursive, b"1")
+    await purge_dead(address, None, recursive)
+    await configuring.forget(address, recursive)
+    below = await _descendants(address, 2**53) if recursive else []
+    for path in (*reversed(below), address.path):
+        await address.at(path).finish("drop", 0, durable=True)
+    return removed

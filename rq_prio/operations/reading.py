@@ -1,0 +1,144 @@
+"""Reading items, counts and reports. Nothing here takes or changes an item."""
+
+import json
+import struct
+from dataclasses import asdict, replace
+from typing import Any, get_args
+
+from rq_prio import units
+from rq_prio.connection.delivery import persist
+from rq_prio.connection.link import Link
+from rq_prio.connection.source import Source
+from rq_prio.errors import InvalidInput
+from rq_prio.operations.address import Address, ItemT
+from rq_prio.records import FlowStats, Histogram, HostStats, State, Stats, WorkerStats
+from rq_prio.storage import names
+
+_HISTOGRAM = struct.Struct(">14d")
+_AMOUNTS = ("used", "max", "guaranteed", "fair_max", "effective_max", "headroom")
+MOST_FLOWS, _MOST_WORKERS, _MOST_CHILDREN = 200, 200, 100
+
+
+def _next_cursor(reply: Any) -> bytes | None:
+    return reply[1] if reply[0] == b"more" else None
+
+
+async def get(address: Address[ItemT], key: str) -> ItemT | None:
+    return next(iter(address.items_in(await address.finish("get", names.encode_key(key), 0))), None)
+
+
+async def contains(address: Address[Any], key: str) -> bool:
+    return bool((await address.finish("get", names.encode_key(key), 1))[0] == b"live")
+
+
+async def peek(address: Address[ItemT]) -> ItemT | None:
+    return next(iter(address.items_in(await address.finish("peek"))), None)
+
+
+def check_state(state: Any) -> None:
+    if state is not None and state not in get_args(State):
+        raise InvalidInput(f"state must be one of {', '.join(get_args(State))}, not {units.shown(state)}.")
+
+
+async def items_page(
+    address: Address[ItemT], state: State | None, cursor: bytes, most: int = 500
+) -> tuple[list[ItemT], bytes | None]:
+    """A page may be empty and yet not the last. The first cursor is no bytes; after the last it is None."""
+    reply = await address.finish("list", state or "live", cursor, most)
+    return address.items_in(reply), _next_cursor(reply)
+
+
+def _named(report: list[Any]) -> dict[str, Any]:
+    return {name.decode(): value for name, value in zip(report[::2], report[1::2], strict=True)}
+
+
+def _node_stats(report: list[Any]) -> Stats:
+    fields = _named(report)
+    wait_times, run_times = (
+        Histogram(total / 1000, tuple(map(int, counts)))
+        for total, *counts in _HISTOGRAM.iter_unpack(fields.pop("histograms"))
+    )
+    age = fields["oldest_ready_age"]
+    fields |= {name: units.text_to_amounts(fields[name].decode()) for name in _AMOUNTS}
+    fields |= {name: bool(fields[name]) for name in ("exists", "closed", "paused")}
+    fields |= {name: float(fields[name]) for name in ("share", "weight")}
+    fields |= {"queue": fields["queue"].decode(), "oldest_ready_age": None if age < 0 else age / 1000}
+    return Stats(**fields, wait_times=wait_times, run_times=run_times)
+
+
+def _flow_stats(report: list[Any]) -> FlowStats:
+    fields = _named(report)
+    fields |= {name: fields[name].decode() for name in ("name", "queue")}
+    fields |= {name: float(fields[name]) / 1000 for name in ("waiting_work", "virtual_time")}
+    return FlowStats(**fields | {"weight": float(fields["weight"]), "paused": bool(fields["paused"])})
+
+
+async def summary(address: Address[Any]) -> Stats:
+    """The stats without flows, workers and children."""
+    return _node_stats((await address.finish("stats", 0, 0, 0))[2])
+
+
+async def stats(address: Address[Any], flows: int, flows_offset: int) -> Stats:
+    most = units.whole_number("flows", flows, 0, MOST_FLOWS)
+    skipped = units.whole_number("flows_offset", flows_offset, 0, 2**31)
+    _, _, report, has_children, flow_count, flow_reports, worker_count, workers = await address.finish(
+        "stats", skipped, most, _MOST_WORKERS
+    )
+    children: list[Stats] = []
+    cursor = b"" if has_children else None
+    while cursor is not None and len(children) < _MOST_CHILDREN:
+        page, cursor = await nodes_page(address, cursor, _MOST_CHILDREN - len(children), children_only=True)
+        children += page
+    return replace(
+        _node_stats(report),
+        flow_count=flow_count,
+        flows=[_flow_stats(flow) for flow in flow_reports],
+        worker_count=worker_count,
+        workers=[WorkerStats(**json.loads(worker)) for worker in workers],
+        children={child.queue: child for child in children},
+    )
+
+
+async def flows_page(address: Address[Any], cursor: bytes) -> tuple[list[FlowStats], bytes | None]:
+    skipped = int(cursor or 0)
+    reply = await address.finish("stats", skipped, MOST_FLOWS, 0)
+    skipped += MOST_FLOWS
+    return [_flow_stats(flow) for flow in reply[5]], b"%d" % skipped if skipped < reply[4] else None
+
+
+async def nodes_page(
+    address: Address[Any], cursor: bytes, most: int = 100, *, children_only: bool = False
+) -> tuple[list[Stats], bytes | None]:
+    reply = await address.finish("list_nodes", cursor, int(children_only), most)
+    return [_node_stats(report) for report in reply[2]], _next_cursor(reply)
+
+
+async def hosts(address: Address[Any]) -> list[HostStats]:
+    found: list[HostStats] = []
+    cursor: bytes | None = b""
+    while cursor is not None:
+        reply = await address.finish("list_hosts", cursor)
+        for name, capacity, used, running in reply[2]:
+            amounts = (units.text_to_amounts(text.decode()) for text in (capacity, used))
+            found.append(HostStats(name.decode(), next(amounts), next(amounts), running))
+        cursor = _next_cursor(reply)
+    return found
+
+
+async def trees(source: Source, prefix: str) -> list[str]:
+    """The roots that may exist: one that was just dropped is among them, and its stats say so."""
+    pattern = names.tree_keys(prefix, "*")[0].decode()
+
+    async def scan(link: Link) -> list[Any]:
+        return await link.driver.scan(await link.client(), pattern)
+
+    keys = await persist(source, scan)
+    return sorted({names.tree_of(key if isinstance(key, str) else key.decode()) for key in keys})
+
+
+async def heartbeat(
+    address: Address[Any], worker: WorkerStats, valid_for: float, host: tuple[bytes, bytes] = (b"", b"")
+) -> None:
+    """Lists a worker, and keeps its host alive. With a `valid_for` of 0 it takes the worker off the list."""
+    report = json.dumps(asdict(worker)) if valid_for else ""
+    await address.finish("heartbeat", worker.id, report, round(valid_for * 1000), *host)

@@ -1,0 +1,204 @@
+"""Taking items and ending their leases: the exchange, and the blocking pop on top of it."""
+
+import contextlib
+import math
+import socket
+import struct
+import time
+from collections.abc import Sequence
+from typing import Any, Generic
+
+from rq_prio import units
+from rq_prio.connection.delivery import PATIENCE, persist
+from rq_prio.connection.link import Caller
+from rq_prio.connection.listener import Listener
+from rq_prio.errors import QueueClosed, RqPrioError, Unavailable
+from rq_prio.operations.address import DEFAULT_LEASE, Address, ItemT
+from rq_prio.storage import names, settlements
+from rq_prio.storage.extras import with_length
+from rq_prio.storage.settlements import Ending
+from rq_prio.storage.stored_item import StoredItem
+
+Settlement = tuple[StoredItem, Ending]
+
+_REQUEST = struct.Struct(">Idd???B").pack
+_MOST_SETTLED, _MOST_SETTLED_BYTES = 500, 2**19
+_MOST_CHORE_SECONDS = 0.25
+_LOST = ord("l")
+
+
+def encode_host(host: str | None, capacity: units.Resources | None) -> tuple[bytes, bytes]:
+    """A worker with no capacity is unlimited, so to the scripts it has no host."""
+    name = b"" if host is None else names.encode_host(host)
+    if capacity is None:
+        return b"", b""
+    amounts = units.units_to_text(units.resource_units("capacity", capacity)).encode()
+    return name or names.encode_host(socket.gethostname()), amounts
+
+
+def _encode(unsettled: Sequence[Settlement]) -> tuple[list[bytes], bool]:
+    """As many as one call should carry, and whether any holds its flow back."""
+    parts, size, holds_flow = [], 0, False
+    for item, (action, options, holds) in unsettled[:_MOST_SETTLED]:
+        parts.append(part := action + item.lease_token + options)
+        size += len(part)
+        holds_flow = holds_flow or holds
+        if size > _MOST_SETTLED_BYTES:
+            break
+    return parts, holds_flow
+
+
+class Taker(Generic[ItemT]):
+    """One consumer's side of the exchange. It serves one thread or task at a time."""
+
+    def __init__(
+        self,
+        address: Address[ItemT],
+        lease: units.Duration = DEFAULT_LEASE,
+        host: str | None = None,
+        capacity: units.Resources | None = None,
+    ) -> None:
+        self.address = address
+        self._lease = units.milliseconds("lease", lease, 0.001)
+        name, amounts = encode_host(host, capacity)
+        self._host = bytes([len(name)]) + name + with_length(amounts)
+        self._listener: Listener | None = None
+        self._is_registered = False
+        self._pause = 0.0
+        self.is_closed = False
+        """Whether the last exchange found the queue closed and drained."""
+
+    async def _call(
+        self, caller: Caller, unsettled: Sequence[Settlement], wanted: int, will_wait: bool, patience: float
+    ) -> tuple[Any, list[ItemT]]:
+        tree = self.address.keys[0]
+        if not caller.unread or caller.unread[0] != tree:
+            unread_from, caller.unread = 0, (tree, caller.sequence + 1)
+        else:
+            unread_from = caller.unread[1]
+        parts, holds_flow = _encode(unsettled)
+        wanted = min(wanted, 2**31) if len(parts) == len(unsettled) else 0
+        waiter = self._listener.id if self._listener else b""
+        will_wait, has_waited = will_wait and bool(waiter), self._is_registered
+        request = _REQUEST(wanted, self._lease, unread_from, will_wait, has_waited, holds_flow, len(waiter))
+        self._is_registered, asked_at = will_wait or has_waited, time.monotonic()
+        reply = await self.address.call(
+            "exchange", request + waiter + self._host, b"".join(parts), caller=caller, patience=patience
+        )
+        self._pause = max(reply[6], 0) / 1e6 if len(reply) > 6 else 0
+        self._is_registered = len(reply) > 6 and reply[6] >= 0
+        for (item, _), letter in zip(unsettled, reply[1], strict=False):
+            item.settled, item.lost = True, letter == _LOST
+        return reply, self.address.items_in(reply, self._lease / 1000, asked_at)
+
+    async def exchange(
+        self,
+        unsettled: Sequence[Settlement],
+        wanted: int,
+        *,
+        will_wait: bool = False,
+        patience: float = PATIENCE,
+    ) -> list[ItemT]:
+        """Ends leases, which marks their items `settled` or `lost` too, and then takes up to `wanted` items.
+
+        With `will_wait`, a call that takes nothing may be followed by `wait`. One that is interrupted hands back
+        what it took.
+        """
+        link, taken, chores_until = self.address.source.link(), list[ItemT](), None
+        if will_wait and not self._listener:
+            self._listener = Listener.idle(link, self.address.keys[0])
+        caller = link.take_caller()
+        try:
+            while True:
+                reply, items = await self._call(
+                    caller, unsettled, wanted - len(taken), will_wait and not taken, patience
+                )
+                unsettled = unsettled[len(reply[1]) :]
+                unreadable = [(item, settlements.fail(item.unreadable)) for item in items if item.unreadable]
+                taken += [item for item in items if not item.unreadable] if unreadable else items
+                caller.unread = None
+                self.is_closed = reply[0] == b"closed"
+                if unreadable:
+                    unsettled = [*unsettled, *unreadable]
+                if unsettled:
+                    continue
+                if reply[0] == b"again" and (items or not taken):
+                    continue
+                if len(reply) > 6 and reply[6] < 0 and not taken:
+                    chores_until = chores_until or time.monotonic() + _MOST_CHORE_SECONDS
+                    if time.monotonic() < chores_until:
+                        continue
+                return taken
+        except RqPrioError:
+            if taken:
+                return taken
+            raise
+        except BaseException:
+            await self._hand_back(caller, taken)
+            raise
+        finally:
+            link.return_caller(caller)
+
+    async def _hand_back(self, caller: Caller, taken: list[ItemT]) -> None:
+        unsettled = [(item, settlements.RELEASE) for item in taken]
+        with contextlib.suppress(RqPrioError):  # Then the leases run out by themselves.
+            while unsettled or caller.unread:
+                reply, _ = await self._call(caller, unsettled, 0, False, patience=0)
+                unsettled, caller.unread = unsettled[len(reply[1]) :], None
+
+    async def wait(self, longest: float = math.inf) -> None:
+        """Returns when another exchange is worth making. It may be cancelled."""
+        if self._listener and not self._listener.is_stale:
+            if self._pause:
+                await self._listener.wait(min(self._pause, longest))
+            return
+        await self.leave()
+        key = self.address.keys[0]
+        self._listener = await persist(
+            self.address.source, lambda link: Listener.open(link, key), 2 * PATIENCE
+        )
+
+    async def leave(self) -> None:
+        """Stops being a waiter, and passes on a wake-up that it may have had."""
+        try:
+            if self._is_registered:
+                with contextlib.suppress(Unavailable):
+                    await self.exchange((), 0, patience=0)
+        finally:
+            listener, self._listener, self._is_registered = self._listener, None, False
+            if listener:
+                await listener.put_away()
+
+
+async def pop_many(taker: Taker[ItemT], count: Any, timeout: units.Duration | None) -> list[ItemT]:
+    wanted = count if count == 1 else units.whole_number("n", count, 1, 2**53)
+    is_endless = timeout is None or timeout == math.inf
+    left = math.inf if is_endless else units.milliseconds("timeout", timeout) / 1000
+    deadline, patience = time.monotonic() + left, PATIENCE
+    try:
+        while True:
+            items = await taker.exchange((), wanted, will_wait=left > 0, patience=patience)
+            if taker.is_closed and not items:
+                raise QueueClosed(f"The queue {taker.address.path} is closed and drained.")
+            if items or left <= 0:
+                return items
+            await taker.wait(max(deadline - time.monotonic(), 0))
+            # A pop that is already waiting should outlast a failover.
+            left, patience = deadline - time.monotonic(), 2 * PATIENCE
+    finally:
+        await taker.leave()
+
+
+async def settle(address: Address[Any], unsettled: Sequence[Settlement]) -> None:
+    await Taker(address).exchange(unsettled, 0)
+
+
+async def extend(address: Address[Any], tokens: Sequence[bytes], seconds: units.Duration) -> list[bool]:
+    """Moves the leases' deadlines to `seconds` from now. Returns for each whether it is still held."""
+    milliseconds, held = repr(units.milliseconds("The lease", seconds, 0.001)), list[bool]()
+    for start in range(0, len(tokens), _MOST_SETTLED):
+        _, letters = await address.finish(
+            "extend", milliseconds, b"".join(tokens[start : start + _MOST_SETTLED])
+        )
+        held += [letter != _LOST for letter in letters]
+    return held

@@ -1,0 +1,109 @@
+"""What calls return. Times are in seconds."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+IfExists = Literal["merge", "replace", "keep"]
+Outcome = Literal["added", "merged", "replaced", "kept", "follow_up"]
+State = Literal["ready", "delayed", "leased", "dead"]
+
+HISTOGRAM_BOUNDS = tuple(4**power / 1000 for power in range(12))
+
+
+class Added(NamedTuple):
+    key: str
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class _Record:
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+@dataclass(frozen=True)
+class Histogram(_Record):
+    """`counts` has one entry for each of `HISTOGRAM_BOUNDS` and one for the rest. They are not cumulative."""
+
+    total: float
+    counts: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class FlowStats(_Record):
+    name: str
+    """Empty for the items that were added with no flow."""
+    queue: str
+    waiting: int
+    running: int
+    seats: int
+    """In use, cooldowns included."""
+    waiting_seats: int
+    waiting_work: float
+    """Estimated seat-seconds."""
+    virtual_time: float
+    weight: float
+    paused: bool
+
+
+@dataclass(frozen=True)
+class HostStats(_Record):
+    name: str
+    capacity: dict[str, float]
+    used: dict[str, float]
+    running: int
+
+
+@dataclass(frozen=True)
+class WorkerStats(_Record):
+    """What a worker said of itself at its last heartbeat."""
+
+    id: str
+    queue: str
+    hostname: str
+    pid: int
+    concurrency: int
+    started_at: float
+    busy: int
+    running: list[str]
+    """The keys of the first items that it runs; `busy` counts them all."""
+    host: str | None = None
+
+
+@dataclass(frozen=True)
+class Stats(_Record):
+    """A queue and everything below it."""
+
+    queue: str
+    exists: bool
+    ready: int
+    delayed: int
+    leased: int
+    dead: int
+    closed: bool
+    paused: bool
+    oldest_ready_age: float | None
+    added: int
+    acked: int
+    retried: int
+    failed: int
+    """How many items ever went to the dead letters."""
+    expired: int
+    """How many leases ever ran out."""
+    used: dict[str, float]
+    max: dict[str, float]
+    guaranteed: dict[str, float]
+    fair_max: dict[str, float]
+    effective_max: dict[str, float]
+    headroom: dict[str, float]
+    share: float
+    weight: float
+    wait_times: Histogram = field(repr=False)
+    run_times: Histogram = field(repr=False)
+    flow_count: int = 0
+    flows: list[FlowStats] = field(default_factory=list)
+    """The busiest."""
+    worker_count: int = 0
+    workers: list[WorkerStats] = field(default_factory=list)
+    children: dict[str, "Stats"] = field(default_factory=dict)
+    """By path. Their own flows, workers and children are left out."""

@@ -1,0 +1,97 @@
+"""Keeps the lease of an item alive while its `with` block runs."""
+
+import asyncio
+import logging
+import os
+import threading
+import time
+from typing import Any
+
+from rq_prio.connection.drivers import run_blocking
+from rq_prio.errors import RqPrioError
+from rq_prio.operations import taking
+from rq_prio.storage.stored_item import Origin, StoredItem
+
+log = logging.getLogger("rq_prio")
+
+_RETRY_AFTER, _THREAD_LINGERS = 0.5, 5.0
+
+
+class Renewal:
+    def __init__(self, item: StoredItem, origin: Origin[Any]) -> None:
+        self._item, self._origin = item, origin
+        self._renewed_at = origin.asked_at
+        self.due = origin.asked_at + origin.lease / 3
+
+    async def renew(self) -> bool:
+        """Returns whether to go on."""
+        item, lease, asked_at = self._item, self._origin.lease, time.monotonic()
+        if item.settled:
+            return False
+        try:
+            [is_held] = await taking.extend(self._origin.address, [item.lease_token], lease)
+        except RqPrioError as error:
+            log.warning("Could not renew the lease of %r: %s", item.key, error)
+            item.lost = time.monotonic() > self._renewed_at + lease
+            self.due = time.monotonic() + _RETRY_AFTER
+            return True
+        # The lease may have ended meanwhile, by the holder's own call.
+        if not item.settled:
+            item.lost = not is_held
+        self._renewed_at, self.due = asked_at, asked_at + lease / 3
+        return is_held
+
+    async def run(self) -> None:
+        """For asyncio: to be started when it is first due."""
+        while await self.renew():
+            await asyncio.sleep(self.due - time.monotonic())
+
+
+class RenewalThread:
+    """Serves the blocking items of one tree, so that a server that is down holds up no other's."""
+
+    _by_tree: dict[tuple[object, bytes], "RenewalThread"] = {}  # noqa: RUF012
+    _lock = threading.Lock()
+
+    def __init__(self, tree: tuple[object, bytes]) -> None:
+        self._tree = tree
+        self._changed = threading.Condition(self._lock)
+        self._wakes_at = 0.0
+        self.renewals: set[Renewal] = set()
+        threading.Thread(target=self._run, name="rq-prio-renewal", daemon=True).start()
+
+    @classmethod
+    def start(cls, renewal: Renewal, origin: Origin[Any]) -> "RenewalThread":
+        """Renews until the renewal is taken out of the returned thread's `renewals`."""
+        tree = (origin.address.source.link(), origin.address.keys[0])
+        with cls._lock:
+            thread = cls._by_tree.get(tree) or cls._by_tree.setdefault(tree, cls(tree))
+            thread.renewals.add(renewal)
+            if renewal.due < thread._wakes_at:
+                thread._changed.notify()
+        return thread
+
+    @classmethod
+    def forget_all(cls) -> None:
+        cls._by_tree, cls._lock = {}, threading.Lock()
+
+    def _await_due(self) -> list[Renewal]:
+        """Nothing, once it has been idle for long enough to end."""
+        with self._changed:
+            ends_at = time.monotonic() + _THREAD_LINGERS
+            while (renewals := list(self.renewals)) or time.monotonic() < ends_at:
+                if due := [renewal for renewal in renewals if renewal.due <= time.monotonic()]:
+                    return due
+                self._wakes_at = min((renewal.due for renewal in renewals), default=ends_at)
+                self._changed.wait(min(self._wakes_at - time.monotonic(), threading.TIMEOUT_MAX))
+            del self._by_tree[self._tree]
+            return []
+
+    def _run(self) -> None:
+        while due := self._await_due():
+            for renewal in due:
+                if not run_blocking(renewal.renew()):
+                    self.renewals.discard(renewal)
+
+
+os.register_at_fork(after_in_child=RenewalThread.forget_all)

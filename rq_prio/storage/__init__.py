@@ -1,0 +1,1 @@
+"""How things are named and encoded in Redis. Nothing here does I/O with it."""

@@ -1,0 +1,128 @@
+"""Checks new items and encodes them as lua/lib/incoming.lua reads them."""
+
+import struct
+from typing import Any, TypedDict
+
+from rq_prio import tracing, units
+from rq_prio.errors import InvalidInput
+from rq_prio.storage import extras, names, payloads
+
+Entry = tuple[str, bytes, bytes, bool]
+"""The key, the encoded entry, a payload that travels apart from it, and whether it needs the scheduler."""
+
+MADE_KEY = 0
+_ACTIONS = {"merge": 1, "replace": 2, "keep": 3}
+_HEAD = struct.Struct(">BBidH").pack
+_LENGTH = struct.Struct(">H").pack
+# A larger payload is stored apart, so that no change to its item has to copy it.
+_MOST_INLINE_BYTES = 1024
+_MOST_SEATS = 2**31 - 1
+
+
+class Fields(TypedDict, total=False):
+    """The arguments of `add` that describe an item, but for its payload and key."""
+
+    priority: int
+    delay: units.Duration | None
+    at: units.Moment | None
+    ttl: units.Duration | None
+    flow: str | None
+    seats: int | None
+    cost: float | None
+    cooldown: units.Duration | None
+    cooldown_seats: int | None
+    resources: units.Resources | None
+
+
+FIELD_NAMES = ("payload", "key", "if_exists", *Fields.__annotations__)
+
+
+def action(if_exists: Any) -> int:
+    if not isinstance(if_exists, str) or if_exists not in _ACTIONS:
+        raise InvalidInput(f'if_exists must be "merge", "replace" or "keep", not {units.shown(if_exists)}.')
+    return _ACTIONS[if_exists]
+
+
+def _timing(delay: Any, at: Any) -> tuple[bool, float]:
+    if at is None:
+        return False, units.delay(delay)
+    if delay is not None:
+        raise InvalidInput("Give delay or at, not both.")
+    return True, units.moment(at)
+
+
+def _extras(
+    size: int,
+    /,
+    ttl: Any = None,
+    flow: Any = None,
+    seats: Any = None,
+    cost: Any = None,
+    cooldown: Any = None,
+    cooldown_seats: Any = None,
+    resources: Any = None,
+    **unknown: Any,
+) -> tuple[bytes, bool]:
+    """Returns whether they need the scheduler too."""
+    if unknown:
+        name = units.shown(next(iter(unknown)))
+        raise InvalidInput(f"{name} is no field of an item. The fields are {', '.join(FIELD_NAMES)}.")
+    amounts = {} if resources is None else units.resource_units("resources", resources)
+    if "seats" in amounts and seats not in (None, amounts["seats"]):
+        raise InvalidInput("seats is given twice, as a field and among the resources.")
+    seats = amounts.pop("seats", seats)
+    given = extras.Extras(
+        -1 if ttl is None else units.milliseconds("ttl", ttl, 0.001),
+        -1,
+        -1 if seats is None else units.whole_number("seats", seats, 1, _MOST_SEATS),
+        -1 if cost is None else units.number("cost", cost, 0, units.MOST_UNITS),
+        -1 if cooldown is None else units.milliseconds("cooldown", cooldown),
+        -1
+        if cooldown_seats is None
+        else units.whole_number("cooldown_seats", cooldown_seats, 0, _MOST_SEATS),
+        size,
+        0,
+        b"" if flow is None else names.encode_flow(flow),
+        units.units_to_text({name: amount for name, amount in amounts.items() if amount}).encode()
+        if amounts
+        else b"",
+        tracing.current_context() if tracing.is_set_up() else b"",
+    )
+    if given == _NO_EXTRAS:
+        return b"\0\0", False
+    scheduled = given.seats > 1 or given.cooldown_seats > 1 or given.cooldown > 0
+    return extras.with_length(extras.encode(given)), scheduled or bool(given.flow or given.resources)
+
+
+_NO_EXTRAS = extras.Extras()
+
+
+def encode(
+    act: int,
+    /,
+    payload: Any = None,
+    key: Any = None,
+    priority: Any = 0,
+    delay: Any = None,
+    at: Any = None,
+    if_exists: Any = None,
+    **others: Any,
+) -> Entry:
+    if if_exists is not None:
+        act = action(if_exists)
+    if key is None:
+        act, key = MADE_KEY, names.make_key()
+        encoded_key = key.encode()
+    else:
+        encoded_key = names.encode_key(key)
+    if type(priority) is not int or not -0x80000000 <= priority <= 0x7FFFFFFF:
+        priority = units.priority(priority)
+    is_moment, when = (False, 0.0) if delay is None and at is None else _timing(delay, at)
+    packed, apart = payloads.encode(payload), b""
+    if len(packed) > _MOST_INLINE_BYTES:
+        packed, apart = b"", packed
+    encoded_extras, scheduled = b"\0\0", False
+    if others or apart or tracing.is_set_up():
+        encoded_extras, scheduled = _extras(len(apart), **others)
+    head = _HEAD(act, is_moment, priority, when, len(encoded_key))
+    return key, b"".join((head, encoded_key, encoded_extras, _LENGTH(len(packed)), packed)), apart, scheduled

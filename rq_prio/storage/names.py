@@ -1,0 +1,87 @@
+"""The keys of a tree, and the rules for the names that users choose."""
+
+import os
+import re
+from base64 import b64encode
+from typing import Any
+
+from rq_prio.errors import InvalidInput
+from rq_prio.units import shown
+
+# In the order that lua/lib/store.lua expects.
+_KEYS = ("state", "items", "waiting", "awake", "catalog", "leases", "timers", "chores", "alarms")
+_PATH = re.compile(r"[\w:-]+(?:\.[\w:-]+)*")
+_PREFIX = re.compile(r"[\w:./-]{1,128}")
+_MOST_LEVELS, _MOST_PATH_BYTES = 16, 1024
+_MOST_KEY_BYTES, _MOST_FLOW_BYTES, _MOST_HOST_BYTES = 4096, 1024, 255
+
+
+def tree_keys(prefix: str, tree: str) -> tuple[bytes, ...]:
+    return tuple(f"{check_prefix(prefix)}:{{{tree}}}:{name}".encode() for name in _KEYS)
+
+
+def tree_of(state_key: str) -> str:
+    return state_key.partition("{")[2].partition("}")[0]
+
+
+def check_prefix(prefix: Any) -> str:
+    if not isinstance(prefix, str) or not _PREFIX.fullmatch(prefix):
+        raise InvalidInput(f"The prefix {shown(prefix)} must be 1 to 128 letters, digits and _ : . / -")
+    return prefix
+
+
+def check_path(path: Any) -> str:
+    if not isinstance(path, str) or not _PATH.fullmatch(path):
+        raise InvalidInput(
+            f"{shown(path)} is no queue name. Use letters, digits, _ - and :, with single dots between levels."
+        )
+    if path.count(".") >= _MOST_LEVELS:
+        raise InvalidInput(f"The queue name {shown(path)} is too deep; the limit is {_MOST_LEVELS} levels.")
+    if len(path.encode()) > _MOST_PATH_BYTES:
+        raise InvalidInput(
+            f"The queue name {shown(path)} is too long; the limit is {_MOST_PATH_BYTES} bytes."
+        )
+    return path
+
+
+def _encoded(name: str, text: Any, least: int, most: int) -> bytes:
+    if not isinstance(text, str):
+        raise InvalidInput(f"{name} must be text, not {shown(text)}.")
+    try:
+        encoded = text[: most + 1].encode()
+    except UnicodeEncodeError:
+        raise InvalidInput(f"{name} {shown(text)} is not valid Unicode.") from None
+    if not least <= len(encoded) <= most:
+        raise InvalidInput(
+            f"{name} is too long; the limit is {most} bytes." if encoded else f"{name} is empty."
+        )
+    return encoded
+
+
+def encode_key(key: Any) -> bytes:
+    return _encoded("key", key, 1, _MOST_KEY_BYTES)
+
+
+def encode_flow(flow: Any) -> bytes:
+    return _encoded("flow", flow, 0, _MOST_FLOW_BYTES)
+
+
+def encode_host(host: Any) -> bytes:
+    encoded = _encoded("host", host, 1, _MOST_HOST_BYTES)
+    if not host.isprintable():
+        raise InvalidInput(f"host {shown(host)} has a control character.")
+    return encoded
+
+
+# 13 letters and digits are 77 random bits, and still fit Redis's smallest allocation for a hash field.
+_MADE_KEY = re.compile(".{13}")
+_made_keys: list[str] = []
+os.register_at_fork(after_in_child=_made_keys.clear)
+
+
+def make_key() -> str:
+    while True:
+        try:
+            return _made_keys.pop()
+        except IndexError:
+            _made_keys.extend(_MADE_KEY.findall(b64encode(os.urandom(3000)).translate(None, b"+/").decode()))

@@ -1,0 +1,70 @@
+"""Checks and encodes the ways to end a lease, as lua/lib/settling.lua reads them."""
+
+import struct
+import traceback
+from typing import Any, NamedTuple
+
+from rq_prio import units
+from rq_prio.storage.extras import with_length
+
+_OPTIONS = struct.Struct(">dddd")
+_NOT_GIVEN = -(2**32)
+_MOST_ERROR_BYTES = 4096
+
+
+class Ending(NamedTuple):
+    """How a lease ends. One may serve many items."""
+
+    action: bytes
+    options: bytes = b""
+    holds_flow: bool = False
+
+
+def _error_text(error: object) -> bytes:
+    """An exception gives its last line first, and then its traceback. A long text loses its middle."""
+    if isinstance(error, BaseException):
+        summary = "".join(traceback.format_exception_only(error))
+        error = summary + "".join(traceback.format_exception(error)) if error.__traceback__ else summary
+    text = ("" if error is None else str(error).strip()).encode(errors="backslashreplace")
+    if len(text) <= _MOST_ERROR_BYTES:
+        return text
+    kept = _MOST_ERROR_BYTES // 4
+    return (text[:kept] + b"\n[...]\n" + text[7 - 3 * kept :]).decode(errors="ignore").encode()
+
+
+def _ending(
+    action: bytes,
+    delay: float | None = None,
+    priority: Any = None,
+    cost: Any = None,
+    flow_delay: Any = None,
+    error: object = None,
+) -> Ending:
+    numbers = _OPTIONS.pack(
+        _NOT_GIVEN if delay is None else delay,
+        _NOT_GIVEN if priority is None else units.priority(priority),
+        _NOT_GIVEN if cost is None else units.number("cost", cost, 0, units.MOST_UNITS),
+        _NOT_GIVEN if flow_delay is None else units.delay(flow_delay, "flow_delay"),
+    )
+    return Ending(action, numbers + with_length(_error_text(error)), flow_delay is not None)
+
+
+ACK = Ending(b"\0")
+RELEASE = _ending(b"\4")
+
+
+def ack(again: Any = None, cost: Any = None) -> Ending:
+    if again is None and cost is None:
+        return ACK
+    return _ending(b"\1", None if again is None else units.delay(again, "again"), cost=cost)
+
+
+def retry(delay: Any = None, priority: Any = None, error: object = None, flow_delay: Any = None) -> Ending:
+    # The flow's wait is the item's too; a backoff on top of it would cost the item its turn.
+    if delay is None and flow_delay is not None:
+        delay = 0
+    return _ending(b"\2", None if delay is None else units.delay(delay), priority, None, flow_delay, error)
+
+
+def fail(error: object) -> Ending:
+    return _ending(b"\3", error=error or "failed")

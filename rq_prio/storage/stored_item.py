@@ -1,0 +1,197 @@
+"""An item as a script returned it (lua/lib/items.lua). Only the payload is decoded at once."""
+
+import json
+import struct
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from rq_prio import units
+from rq_prio.errors import InvalidInput
+from rq_prio.records import State
+from rq_prio.storage import extras, names, payloads
+
+_LEASED, _DEAD = 128, 130
+_LEASE_SIZE, _HEADER_SIZE = 23, 24
+_NO_EXTRAS = extras.Extras()
+_LENGTH = struct.Struct(">H").pack
+
+AddressT = TypeVar("AddressT", covariant=True)
+
+
+class Origin(NamedTuple, Generic[AddressT]):
+    """What the items of one reply share."""
+
+    address: AddressT
+    paths: dict[bytes, bytes]
+    """By node id."""
+    now: int
+    """The server's time, in milliseconds."""
+    lease: float
+    """Seconds."""
+    asked_at: float
+    """By `time.monotonic`."""
+
+
+class StoredItem:
+    """The fields of an item. Times are in seconds."""
+
+    __slots__ = (
+        "__weakref__",
+        "_extras",
+        "_id",
+        "_origin",
+        "_record",
+        "_start",
+        "lost",
+        "payload",
+        "settled",
+        "unreadable",
+    )
+
+    payload: Any
+    lost: bool
+    """Whether the lease is known to be gone."""
+    settled: bool
+    """Whether this holder has ended the lease, or has tried to and found it gone."""
+    unreadable: str | None
+    """Why the payload could not be decoded, in which case `payload` is the stored bytes."""
+
+    def __init__(self, origin: Origin[Any], item_id: bytes, record: bytes, apart: Iterator[bytes]) -> None:
+        self._origin, self._id, self._record = origin, item_id, record
+        self.lost = self.settled = False
+        self.unreadable = None
+        state = record[0]
+        self._start = start = (
+            0 if state < _LEASED else _LEASE_SIZE + record[22] if state < _DEAD else 9 + len(item_id)
+        )
+        if record[start] & 1:
+            self._extras, position = extras.decode(record, start + _HEADER_SIZE)
+            packed = next(apart) if self._extras.size else record[position:]
+        else:
+            self._extras, packed = _NO_EXTRAS, record[start + _HEADER_SIZE :]
+        try:
+            self.payload = payloads.decode(packed)
+        except (TypeError, ValueError, OverflowError) as error:
+            self.payload, self.unreadable = packed, f"the payload cannot be decoded: {error!r}"
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} {self.key!r} in {self.queue}: {self.state}, priority {self.priority}, "
+            f"attempt {self.attempt}>"
+        )
+
+    def _number(self, offset: int, size: int, signed: bool = False) -> int:
+        return int.from_bytes(self._record[self._start + offset : self._start + offset + size], signed=signed)
+
+    @property
+    def key(self) -> str:
+        return self._id.partition(b":")[2].decode()
+
+    @property
+    def queue(self) -> str:
+        return self._origin.paths[self._id[: self._id.index(b":") + 1]].decode()
+
+    @property
+    def priority(self) -> int:
+        return self._number(4, 4, signed=True)
+
+    @property
+    def ready_at(self) -> float:
+        return self._number(8, 6) / 1000
+
+    @property
+    def state(self) -> State:
+        """As it was when the item was read."""
+        if self._record[0] >= _LEASED:
+            return "dead" if self._record[0] == _DEAD else "leased"
+        return "delayed" if self._number(8, 6) > self._origin.now else "ready"
+
+    @property
+    def attempt(self) -> int:
+        """The run that is going on or will come next; for a dead letter, the last."""
+        spent = self._number(21, 3)
+        return max(spent, 1) if self._record[0] == _DEAD else spent + 1
+
+    @property
+    def lease_id(self) -> int | None:
+        """Only ever grows within a tree, so it can fence writes to other systems."""
+        return int.from_bytes(self._record[1:8]) if self.state == "leased" else None
+
+    @property
+    def started_at(self) -> float | None:
+        return int.from_bytes(self._record[8:14]) / 1000 if self.state == "leased" else None
+
+    @property
+    def host(self) -> str | None:
+        return self._record[_LEASE_SIZE : self._start].decode() or None if self.state == "leased" else None
+
+    @property
+    def died_at(self) -> float | None:
+        return int.from_bytes(self._record[1:7]) / 1000 if self.state == "dead" else None
+
+    @property
+    def error(self) -> str | None:
+        """That of the last failed attempt."""
+        return self._extras.error.decode() or None
+
+    @property
+    def ttl(self) -> float | None:
+        return None if self._extras.ttl < 0 else self._extras.ttl / 1000
+
+    @property
+    def flow(self) -> str | None:
+        return self._extras.flow.decode() or None
+
+    @property
+    def seats(self) -> int:
+        return max(self._extras.seats, 1)
+
+    @property
+    def cost(self) -> float:
+        return 1 if self._extras.cost < 0 else self._extras.cost
+
+    @property
+    def cooldown(self) -> float:
+        return max(self._extras.cooldown, 0) / 1000
+
+    @property
+    def cooldown_seats(self) -> int:
+        return self.seats if self._extras.cooldown_seats < 0 else self._extras.cooldown_seats
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return units.text_to_amounts(self._extras.resources.decode())
+
+    @property
+    def trace(self) -> dict[str, str]:
+        """The OpenTelemetry context in which the item was added."""
+        carrier: dict[str, str] = json.loads(self._extras.trace) if self._extras.trace else {}
+        return carrier
+
+    @property
+    def lease_token(self) -> bytes:
+        """Names the lease to the scripts."""
+        if not _LEASED <= self._record[0] < _DEAD:
+            raise InvalidInput(
+                f"{self.key!r} is {self.state}, not leased. Only a popped item can be settled."
+            )
+        return self._record[1:8] + _LENGTH(len(self._id)) + self._id
+
+    @property
+    def receipt(self) -> str:
+        """Text by which another process can settle this lease: see `Queue.from_receipt`."""
+        return "r" + urlsafe_b64encode(self.queue.encode() + b" " + self.lease_token).decode().rstrip("=")
+
+
+def read_receipt(receipt: str) -> tuple[str, bytes, bytes]:
+    """The queue's path, the item's id, and a record that holds the lease id and nothing else."""
+    try:
+        path, _, token = urlsafe_b64decode(receipt.strip()[1:] + "==").partition(b" ")
+        item_id = token[9:]
+        if token[7:9] != _LENGTH(len(item_id)) or ":" not in item_id.decode():
+            raise ValueError
+        record = bytes([_LEASED]) + token[:7].ljust(_LEASE_SIZE - 1 + _HEADER_SIZE, b"\0")
+        return names.check_path(path.decode()), item_id, record
+    except (ValueError, TypeError, AttributeError, struct.error):
+        raise InvalidInput(f"{units.shown(receipt)} is not a receipt. A leased item has one.") from None
