@@ -34,9 +34,7 @@ def describe(lab: Lab, rounds: int, one_core: bool) -> dict[str, str]:
         "Machine": f"{platform.system()} {platform.machine()}, cores: {1 if one_core else os.cpu_count()}",
         "Network": f"loopback, {lab.delay_ms:g} ms added to a round trip",
         "Versions": versions(lab),
-        "Rounds": f"{rounds}, at a fraction of the named sizes: verdicts mean little"
-        if lab.quick
-        else str(rounds),
+        "Rounds": f"{rounds}, at a fraction of the named sizes: verdicts mean little" if lab.quick else str(rounds),
     }
 
 

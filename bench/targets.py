@@ -115,9 +115,7 @@ TARGETS = {
         ),
     ],
     "Operating": [
-        at_most(
-            "Slowest page, scrape or question, ms", 200, Cell("Operator's questions", "worst", "answer, ms")
-        ),
+        at_most("Slowest page, scrape or question, ms", 200, Cell("Operator's questions", "worst", "answer, ms")),
         script_bound("behind those", "Operator's questions", "worst"),
         at_least("`enqueue --from`, against `add_many`", 0.5, MILLION_LINES, "a million by add_many"),
         at_most(
@@ -126,9 +124,7 @@ TARGETS = {
             MILLION_LINES._replace(column="peak MiB"),
             "100,000 lines",
         ),
-        at_most(
-            "`rqprio --help`, against bare Python", 3, Cell("Start-up", "rqprio --help", "ms"), "bare Python"
-        ),
+        at_most("`rqprio --help`, against bare Python", 3, Cell("Start-up", "rqprio --help", "ms"), "bare Python"),
         # No case measures this: the histograms cannot be turned off.
         at_least("Drain with histograms, against none", 0.95, Cell("Histograms", "on", "drain/s"), "off"),
     ],
@@ -142,9 +138,7 @@ TARGETS = {
         times_bullmq("Single add", 1.5, SINGLE_ADD),
         at_least("Single add, against Huey", 1, SINGLE_ADD, "huey"),
         times_bullmq("Single adds from 100 tasks", 2, Cell("Adds", "rq-prio-asyncio", "add/s, 100 tasks")),
-        of_bullmq(
-            "Server time an item with `AsyncWorker`", 1 / 4, SERVER_TIME._replace(row="rq-prio-asyncio")
-        ),
+        of_bullmq("Server time an item with `AsyncWorker`", 1 / 4, SERVER_TIME._replace(row="rq-prio-asyncio")),
         of_bullmq("Bytes an item", 1 / 3, BYTES),
         of_bullmq("Wake-up p50", 1 / 1.5, WAKE_UP),
         of_bullmq("Lateness of a delayed item p99", 1 / 20, LATENESS),

@@ -28,10 +28,10 @@ local function each_still_held(leases, visit)
   end
 end
 
-local function take(node)
+local function take()
   if not run.upkeep(0.8) then return 'again' end
   run.settle()
-  node = require('nodes').get(call.path)
+  local node = require('nodes').get(call.path)
   local deadline = math.ceil(call.exact_now + lease)
   local host = host_name ~= '' and require('scheduler.hosts').declare(host_name, capacity, true) or nil
   local take_items = tree.scheduled and require('scheduler.taking') or require('taking')
@@ -65,7 +65,7 @@ local function exchange(node)
   end
   local outcomes, verdict = '', 'full'
   if ARGV[4] ~= '' then outcomes, verdict = require('settling').all(ARGV[4]) end
-  if verdict == 'full' and wanted > 0 then verdict = take(node) else run.upkeep(0.3) end
+  if verdict == 'full' and wanted > 0 then verdict = take() else run.upkeep(0.3) end
   local found_nothing = (verdict == 'empty' or verdict == 'blocked') and not listing.records[1]
   local reply = listing.reply(verdict == 'blocked' and 'empty' or verdict, outcomes)
   reply.leases = describe_leases(listing.records)

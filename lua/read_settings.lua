@@ -5,7 +5,8 @@
 local function read_settings(node)
   local settings, store, documents = require('settings'), require('store'), {}
   for index = 5, #ARGV do documents[index - 4] = store.run('HGET', store.state, 's' .. ARGV[index]) or '' end
-  local values = ARGV[3] == 'flow' and settings.of_flow(node, ARGV[4]) or settings.of(ARGV[3] == 'child' and { parent = node } or node)
+  if ARGV[3] == 'child' then node = { parent = node } end
+  local values = ARGV[3] == 'flow' and settings.of_flow(node, ARGV[4]) or settings.of(node)
   return { 'ok', next(values) and cjson.encode(values) or '{}', documents }
 end
 

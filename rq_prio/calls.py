@@ -51,9 +51,7 @@ class Handle(Generic[ItemT]):
         once it is on the primary's disk.
         """
         if clock is not None and not callable(clock):
-            raise InvalidInput(
-                f"clock must be a function that returns Unix seconds, not {units.shown(clock)}."
-            )
+            raise InvalidInput(f"clock must be a function that returns Unix seconds, not {units.shown(clock)}.")
         if replicas is not None:
             replicas = units.whole_number("replicas", replicas, 0, 100)
         source = Source(self._driver, redis)
@@ -105,9 +103,7 @@ class Calls(Handle[ItemT]):
         added: Added = await self._submit(entries.encode(entries.action("keep"), payload, key, **fields))
         return added
 
-    async def add_many(
-        self, items: Iterable[Mapping[str, Any]], *, if_exists: IfExists = "merge"
-    ) -> list[Added]:
+    async def add_many(self, items: Iterable[Mapping[str, Any]], *, if_exists: IfExists = "merge") -> list[Added]:
         """Adds mappings of `add`'s arguments, in order. If it stops part-way, the error's `added` says where."""
         return await adding.add_many(self._address, items, if_exists)
 

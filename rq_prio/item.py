@@ -43,9 +43,7 @@ async def _end_block(item: StoredItem, error: BaseException | None) -> None:
         return await _settle(item, settlements.ACK)
     try:
         # An interrupt or a cancellation is not the item's fault.
-        await _settle(
-            item, settlements.retry(error=error) if isinstance(error, Exception) else settlements.RELEASE
-        )
+        await _settle(item, settlements.retry(error=error) if isinstance(error, Exception) else settlements.RELEASE)
     except RqPrioError as failure:  # The block's own exception matters more.
         log.warning("Could not hand back %r: %s", item.key, failure)
 

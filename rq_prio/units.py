@@ -49,6 +49,10 @@ def shown(value: object) -> str:
     return reprlib.repr(value)
 
 
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float) or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+
+
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
         raise InvalidInput(f"{name} must be a whole number from {least} to {most}, not {shown(value)}.")
@@ -56,11 +60,7 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
 
 
 def number(name: str, value: Any, least: float, most: float) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float | numbers.Real)
-        or not least <= value <= most
-    ):
+    if not _is_number(value) or not least <= value <= most:
         raise InvalidInput(f"{name} must be a number from {least:g} to {most:g}, not {shown(value)}.")
     return float(value)
 
@@ -72,7 +72,7 @@ def priority(value: Any) -> int:
 def milliseconds(name: str, duration: Any, least: float = 0) -> float:
     """`least` is in seconds. The result is rounded to microseconds, so that 0.07 s is 70 ms and not more."""
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float | numbers.Real):
+    if not _is_number(seconds):
         raise InvalidInput(f"{name} must be seconds or a timedelta, not {shown(duration)}.")
     if not least <= seconds <= _LONGEST_SECONDS or seconds == -math.inf:
         bound = "a finite time of" if least == -math.inf else f"at least {least:g} s and"
@@ -91,10 +91,8 @@ def moment(at: Any) -> float:
         if at.utcoffset() is None:
             raise InvalidInput("at is a naive datetime. Give it a time zone, such as tzinfo=datetime.UTC.")
         at = at.timestamp()
-    if isinstance(at, bool) or not isinstance(at, numbers.Real) or not abs(at) <= _LATEST_MOMENT:
-        raise InvalidInput(
-            f"at must be an aware datetime or Unix seconds before the year 10000, not {shown(at)}."
-        )
+    if not _is_number(at) or not abs(at) <= _LATEST_MOMENT:
+        raise InvalidInput(f"at must be an aware datetime or Unix seconds before the year 10000, not {shown(at)}.")
     return round(float(at) * 1e6) / 1000
 
 
@@ -119,21 +117,17 @@ def rate(text: Any) -> float:
 
 def quantity(resource: str, amount: Any) -> int:
     """The whole units in an amount: thousandths for cpu, vcore and gpu."""
-    is_number = isinstance(amount, numbers.Real) and not isinstance(amount, bool) and abs(amount) < 10**30
+    is_number = _is_number(amount) and abs(amount) < 10**30
     parts = _QUANTITY.fullmatch(str(amount)) if is_number or isinstance(amount, str) else None
     if not parts or (parts[3] or "") not in _SUFFIXES:
-        raise InvalidInput(
-            f"{resource}: {shown(amount)} is not a quantity. Write one like 2, 500m, 25k or 1.5Gi."
-        )
+        raise InvalidInput(f"{resource}: {shown(amount)} is not a quantity. Write one like 2, 500m, 25k or 1.5Gi.")
     units = Fraction(parts[1]) * _SUFFIXES[parts[3] or ""] * Fraction(10) ** int(parts[2] or 0)
     units *= 1000 if resource in _IN_THOUSANDTHS else 1
     if units > MOST_UNITS:
         raise InvalidInput(f"{resource}: {shown(amount)} is too large; the limit is 2^53 units.")
     # A size such as 1.1Gi is no whole number of bytes, and nobody means it to be.
     if units.denominator != 1 and not (parts[3] or "").endswith("i"):
-        step = (
-            "a thousandth" if resource in _IN_THOUSANDTHS else "one; only cpu, vcore and gpu take fractions"
-        )
+        step = "a thousandth" if resource in _IN_THOUSANDTHS else "one; only cpu, vcore and gpu take fractions"
         raise InvalidInput(f"{resource}: {shown(amount)} is not a whole multiple of {step}.")
     return math.ceil(units)
 
@@ -156,9 +150,7 @@ def units_to_text(units: Mapping[str, int]) -> str:
 
 
 def text_to_units(text: str) -> dict[str, int]:
-    return {
-        name: int(amount) for name, _, amount in (part.partition("=") for part in text.split(",") if part)
-    }
+    return {name: int(amount) for name, _, amount in (part.partition("=") for part in text.split(",") if part)}
 
 
 def amount(resource: str, units: int) -> float:

@@ -30,10 +30,7 @@ def luacheck(script: Path) -> list[re.Match[str]]:
 def problems(scripts: list[Path], libraries: list[Path]) -> Iterator[str]:
     """A script may leave a library's top-level locals unused, as long as each function has some user."""
     shared_locals = {
-        line
-        for library in libraries
-        for line in library.read_text().splitlines()
-        if line.startswith("local ")
+        line for library in libraries for line in library.read_text().splitlines() if line.startswith("local ")
     }
     used: set[str] = set()
     for script in scripts:

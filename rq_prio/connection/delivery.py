@@ -38,19 +38,11 @@ class Attempts:
     def _is_final(self, error: Exception) -> RqPrioError | None:
         text = str(error).partition(" script: ")[0]
         if isinstance(error, _REFUSALS) or "ACL failure" in text or "user executing the script" in text:
-            return ServerRefused(
-                f"{self._source} refused the login or a command: {text} Check the user and its ACL."
-            )
+            return ServerRefused(f"{self._source} refused the login or a command: {text} Check the user and its ACL.")
         if isinstance(error, exceptions.OutOfMemoryError) or "used memory > 'maxmemory'" in text:
-            return QueueFull(
-                "Redis is out of memory, and nothing was written. Drain the queue or raise maxmemory."
-            )
+            return QueueFull("Redis is out of memory, and nothing was written. Drain the queue or raise maxmemory.")
         passes = isinstance(error, (*_ELSEWHERE, exceptions.AskError, exceptions.TryAgainError))
-        if (
-            isinstance(error, redis.ResponseError)
-            and not passes
-            and not any(word in text for word in _PASSING)
-        ):
+        if isinstance(error, redis.ResponseError) and not passes and not any(word in text for word in _PASSING):
             return RqPrioError(f"{self._source} answered with an error: {error}")
         return None
 
@@ -71,9 +63,7 @@ class Attempts:
                 f"{self._source} is unavailable: {cause}. Check that it runs and can be reached."
             ) from None
         if self._failures and not is_moving:
-            await self._link.driver.sleep(
-                min(0.005 * 2 ** min(self._failures, 8), 0.3) * random.uniform(0.5, 1)
-            )
+            await self._link.driver.sleep(min(0.005 * 2 ** min(self._failures, 8), 0.3) * random.uniform(0.5, 1))
         self._failures += 1
 
 

@@ -62,11 +62,7 @@ class Wire(Protocol):
 
 def _own_options(options: dict[str, Any]) -> dict[str, Any]:
     """A client's options for a connection of ours: bytes, RESP2, and nothing sent behind our back."""
-    kept = {
-        name: value
-        for name, value in options.items()
-        if not name.startswith(("maint_", "oss_cluster_maint_"))
-    }
+    kept = {name: value for name, value in options.items() if not name.startswith(("maint_", "oss_cluster_maint_"))}
     return kept | {
         "decode_responses": False,
         "protocol": 2,
@@ -77,9 +73,7 @@ def _own_options(options: dict[str, Any]) -> dict[str, Any]:
 
 class _BlockingWire:
     def __init__(self, connection_class: Any, options: dict[str, Any]) -> None:
-        self._connection = connection_class(
-            **_own_options(options) | {"retry": redis.retry.Retry(NoBackoff(), 0)}
-        )
+        self._connection = connection_class(**_own_options(options) | {"retry": redis.retry.Retry(NoBackoff(), 0)})
         self._is_open = False
 
     async def send(self, commands: bytes) -> None:
@@ -111,7 +105,8 @@ class _AsyncioWire:
 
     async def send(self, commands: bytes) -> None:
         if self._connection.is_connected and len(commands) < 65536:  # Too little to wait for the socket.
-            return await self._connection.send_packed_command(commands, False)  # type: ignore[no-any-return]
+            await self._connection.send_packed_command(commands, False)
+            return
         async with asyncio.timeout(self._timeout):
             await self._connection.connect()
             await self._connection.send_packed_command(commands, False)

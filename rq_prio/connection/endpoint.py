@@ -19,9 +19,7 @@ _URL = re.compile(
     r"(?P<hosts>[^/?#]*)(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?(?P<fragment>#.*)?",
     re.IGNORECASE | re.DOTALL,
 )
-_HOST = re.compile(
-    r"(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<name>(?:[\w-]{1,63}(?:\.|(?=:|$)))*))(?::(?P<port>\d{1,5}))?"
-)
+_HOST = re.compile(r"(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<name>(?:[\w-]{1,63}(?:\.|(?=:|$)))*))(?::(?P<port>\d{1,5}))?")
 _ESCAPE_HINT = "In a password, write / as %2F, ? as %3F, # as %23 and & as %26."
 
 

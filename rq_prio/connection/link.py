@@ -24,9 +24,7 @@ class Line:
 class Server:
     """The primary that holds some trees. One that has failed is not used again, nor is any of its connections."""
 
-    def __init__(
-        self, driver: Driver, connection_class: Any, options: dict[str, Any], is_cluster: bool
-    ) -> None:
+    def __init__(self, driver: Driver, connection_class: Any, options: dict[str, Any], is_cluster: bool) -> None:
         self._driver, self._connection_class, self._options = driver, connection_class, options
         self.is_cluster = is_cluster
         self.has_failed = False

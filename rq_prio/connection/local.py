@@ -114,8 +114,7 @@ def _server_folder() -> Iterator[Path]:
         raise
     except (OSError, redis.RedisError) as error:
         raise Unavailable(
-            f"Cannot use the local server in {folder}: {error}. "
-            f"Set RQPRIO_HOME to another folder, or {_USE_A_URL}."
+            f"Cannot use the local server in {folder}: {error}. Set RQPRIO_HOME to another folder, or {_USE_A_URL}."
         ) from error
 
 

@@ -34,13 +34,9 @@ def _refusal(address: Address[Any], status: bytes, detail: str) -> RqPrioError:
             f"{path or 'its flow'} is {units.amount(resource, int(limit))}."
         )
     if status == b"too_many_flows":
-        return QueueFull(
-            f"The tree of {address.path} has 1,500,000 flows with waiting items, which is the limit."
-        )
+        return QueueFull(f"The tree of {address.path} has 1,500,000 flows with waiting items, which is the limit.")
     whose = "The queue" if status == b"full" else "The item's flow in"
-    return QueueFull(
-        f"{whose} {address.path} is at its max_waiting of {detail}. Try again when it has drained."
-    )
+    return QueueFull(f"{whose} {address.path} is at its max_waiting of {detail}. Try again when it has drained.")
 
 
 async def send(
@@ -79,7 +75,7 @@ class _Chunks:
     def prepare(self) -> None:
         if self._ahead is not None:
             return
-        self._ahead = chunk = []
+        self._ahead = chunk = list[Entry]()
         size, encode, action = 0, entries.encode, self._action
         try:
             for fields in self._items:

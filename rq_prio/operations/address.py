@@ -60,9 +60,7 @@ class Address(Generic[ItemT]):
     ) -> Any:
         """Runs a script once, however often it has to be sent."""
         if self.means_children:
-            raise InvalidInput(
-                f"{self.path}.* is no queue: it only holds settings for the children of {self.path}."
-            )
+            raise InvalidInput(f"{self.path}.* is no queue: it only holds settings for the children of {self.path}.")
         link = self.source.link()
         sender = caller or link.take_caller()
         sender.sequence += 1
@@ -83,9 +81,7 @@ class Address(Generic[ItemT]):
             if not caller:
                 link.return_caller(sender)
         if reply[0] == b"too_new":
-            raise ServerRefused(
-                f"{self.path} is stored in a newer format than this rq-prio reads. Upgrade rq-prio."
-            )
+            raise ServerRefused(f"{self.path} is stored in a newer format than this rq-prio reads. Upgrade rq-prio.")
         return reply
 
     async def finish(self, name: str, *arguments: Any, durable: bool = False) -> Any:
@@ -98,20 +94,14 @@ class Address(Generic[ItemT]):
         assert self.clock
         return round(units.number("The clock's time", self.clock(), 0, 2.5e11) * 1e6) // 1000
 
-    def items_in(
-        self, reply: Any, lease: float = DEFAULT_LEASE, asked_at: float | None = None
-    ) -> list[ItemT]:
+    def items_in(self, reply: Any, lease: float = DEFAULT_LEASE, asked_at: float | None = None) -> list[ItemT]:
         """The items of a reply made by lua/lib/listing.lua."""
         if len(reply) < 6 or not reply[3]:
             return []
         paths, records, apart = iter(reply[4]), iter(reply[3]), iter(reply[5])
-        origin = Origin(
-            self, dict(zip(paths, paths, strict=True)), reply[2], lease, asked_at or time.monotonic()
-        )
+        origin = Origin(self, dict(zip(paths, paths, strict=True)), reply[2], lease, asked_at or time.monotonic())
         make = self.item_class
-        return [
-            make(origin, item_id, record, apart) for item_id, record in zip(records, records, strict=True)
-        ]
+        return [make(origin, item_id, record, apart) for item_id, record in zip(records, records, strict=True)]
 
     def closed_error(self) -> QueueClosed:
         return QueueClosed(f"The queue {self.path} is closed. Reopen it to add items.")

@@ -37,9 +37,7 @@ def _sweep(change: Change) -> str:
 
 
 def _needs_scheduler(change: Change) -> bool:
-    return change.suffix.startswith(FLOW) or (
-        change.suffix != PROMISED and bool(_SCHEDULED & change.new.keys())
-    )
+    return change.suffix.startswith(FLOW) or (change.suffix != PROMISED and bool(_SCHEDULED & change.new.keys()))
 
 
 async def write(address: Address[Any], changes: Sequence[Change]) -> bool:
@@ -62,9 +60,7 @@ async def _read(
     """The settings in force, and the named documents."""
     wanted = list(document_names)
     _, in_force, documents = await address.finish("read_settings", whose, flow, *wanted)
-    return json.loads(in_force), {
-        name: json.loads(text or "{}") for name, text in zip(wanted, documents, strict=True)
-    }
+    return json.loads(in_force), {name: json.loads(text or "{}") for name, text in zip(wanted, documents, strict=True)}
 
 
 async def stored_documents(address: Address[Any]) -> dict[tuple[str, str], Document]:
@@ -87,9 +83,7 @@ def _guaranteed(document: Document) -> Counter[str]:
     return Counter(units.text_to_units(document.get("guaranteed") or ""))
 
 
-def _check_under(
-    documents: Mapping[str, Document], whose: str, guaranteed: Mapping[str, int], path: str
-) -> None:
+def _check_under(documents: Mapping[str, Document], whose: str, guaranteed: Mapping[str, int], path: str) -> None:
     for above in _lineage(path):
         in_force = documents.get(above.rpartition(".")[0] + CHILDREN, {}) | documents[above]
         settings.check_guarantees(whose, guaranteed, above, in_force.get("max"))
@@ -121,9 +115,7 @@ def _guarantee_changes(documents: Mapping[str, Document], change: Change) -> lis
 async def _revise(address: Address[Any], suffix: str, given: Document, unset: Sequence[str]) -> None:
     path = address.path
     has_quotas = not suffix.startswith(FLOW) and bool({"max", "guaranteed"} & {*given, *unset})
-    related = (
-        [above + end for above in _lineage(path) for end in (OWN, CHILDREN, PROMISED)] if has_quotas else []
-    )
+    related = [above + end for above in _lineage(path) for end in (OWN, CHILDREN, PROMISED)] if has_quotas else []
     while True:
         _, documents = await _read(address, [path + suffix, *related])
         old = documents[path + suffix]
@@ -140,9 +132,7 @@ async def configure(address: Address[Any], given: Mapping[str, Any], unset: Sequ
     await _revise(address.at(address.path), suffix, settings.encode(settings.QUEUE, given), unset)
 
 
-async def set_flow(
-    address: Address[Any], name: str, given: Mapping[str, Any], unset: Sequence[str] = ()
-) -> None:
+async def set_flow(address: Address[Any], name: str, given: Mapping[str, Any], unset: Sequence[str] = ()) -> None:
     names.encode_flow(name)
     settings.check_names(settings.FLOW, unset)
     await _revise(address, FLOW + name, settings.encode(settings.FLOW, given), unset)

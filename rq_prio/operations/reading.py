@@ -70,7 +70,8 @@ def _flow_stats(report: list[Any]) -> FlowStats:
     fields = _named(report)
     fields |= {name: fields[name].decode() for name in ("name", "queue")}
     fields |= {name: float(fields[name]) / 1000 for name in ("waiting_work", "virtual_time")}
-    return FlowStats(**fields | {"weight": float(fields["weight"]), "paused": bool(fields["paused"])})
+    fields |= {"weight": float(fields["weight"]), "paused": bool(fields["paused"])}
+    return FlowStats(**fields)
 
 
 async def summary(address: Address[Any]) -> Stats:

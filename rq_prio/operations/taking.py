@@ -154,9 +154,7 @@ class Taker(Generic[ItemT]):
             return
         await self.leave()
         key = self.address.keys[0]
-        self._listener = await persist(
-            self.address.source, lambda link: Listener.open(link, key), 2 * PATIENCE
-        )
+        self._listener = await persist(self.address.source, lambda link: Listener.open(link, key), 2 * PATIENCE)
 
     async def leave(self) -> None:
         """Stops being a waiter, and passes on a wake-up that it may have had."""
@@ -197,8 +195,6 @@ async def extend(address: Address[Any], tokens: Sequence[bytes], seconds: units.
     """Moves the leases' deadlines to `seconds` from now. Returns for each whether it is still held."""
     milliseconds, held = repr(units.milliseconds("The lease", seconds, 0.001)), list[bool]()
     for start in range(0, len(tokens), _MOST_SETTLED):
-        _, letters = await address.finish(
-            "extend", milliseconds, b"".join(tokens[start : start + _MOST_SETTLED])
-        )
+        _, letters = await address.finish("extend", milliseconds, b"".join(tokens[start : start + _MOST_SETTLED]))
         held += [letter != _LOST for letter in letters]
     return held

@@ -77,15 +77,11 @@ def _extras(
         -1 if seats is None else units.whole_number("seats", seats, 1, _MOST_SEATS),
         -1 if cost is None else units.number("cost", cost, 0, units.MOST_UNITS),
         -1 if cooldown is None else units.milliseconds("cooldown", cooldown),
-        -1
-        if cooldown_seats is None
-        else units.whole_number("cooldown_seats", cooldown_seats, 0, _MOST_SEATS),
+        -1 if cooldown_seats is None else units.whole_number("cooldown_seats", cooldown_seats, 0, _MOST_SEATS),
         size,
         0,
         b"" if flow is None else names.encode_flow(flow),
-        units.units_to_text({name: amount for name, amount in amounts.items() if amount}).encode()
-        if amounts
-        else b"",
+        units.units_to_text({name: amount for name, amount in amounts.items() if amount}).encode() if amounts else b"",
         tracing.current_context() if tracing.is_set_up() else b"",
     )
     if given == _NO_EXTRAS:

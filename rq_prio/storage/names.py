@@ -38,9 +38,7 @@ def check_path(path: Any) -> str:
     if path.count(".") >= _MOST_LEVELS:
         raise InvalidInput(f"The queue name {shown(path)} is too deep; the limit is {_MOST_LEVELS} levels.")
     if len(path.encode()) > _MOST_PATH_BYTES:
-        raise InvalidInput(
-            f"The queue name {shown(path)} is too long; the limit is {_MOST_PATH_BYTES} bytes."
-        )
+        raise InvalidInput(f"The queue name {shown(path)} is too long; the limit is {_MOST_PATH_BYTES} bytes.")
     return path
 
 
@@ -52,9 +50,7 @@ def _encoded(name: str, text: Any, least: int, most: int) -> bytes:
     except UnicodeEncodeError:
         raise InvalidInput(f"{name} {shown(text)} is not valid Unicode.") from None
     if not least <= len(encoded) <= most:
-        raise InvalidInput(
-            f"{name} is too long; the limit is {most} bytes." if encoded else f"{name} is empty."
-        )
+        raise InvalidInput(f"{name} is too long; the limit is {most} bytes." if encoded else f"{name} is empty.")
     return encoded
 
 

@@ -36,9 +36,7 @@ def _pack_and_verify(payload: Any) -> bytes:
     try:
         decode(packed)
     except (TypeError, ValueError) as error:
-        raise InvalidInput(
-            f"The payload could not be read back ({error}). Is a tuple a dict's key?"
-        ) from None
+        raise InvalidInput(f"The payload could not be read back ({error}). Is a tuple a dict's key?") from None
     return packed
 
 

@@ -28,9 +28,7 @@ def _module(name: str) -> str:
 def _assemble(body: str) -> str:
     names = list(dict.fromkeys(_REQUIRE.findall(body)))
     for name in names:
-        names.extend(
-            needed for needed in dict.fromkeys(_REQUIRE.findall(_module(name))) if needed not in names
-        )
+        names.extend(needed for needed in dict.fromkeys(_REQUIRE.findall(_module(name))) if needed not in names)
     branches = "".join(
         f"elseif wanted == '{name}' then result = (function()\n{_module(name)}end)()\n" for name in names
     )

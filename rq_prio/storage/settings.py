@@ -89,9 +89,7 @@ def check_names(kinds: Mapping[str, Kind], names: Iterable[Any]) -> None:
         if not isinstance(name, str) or name not in kinds:
             close = get_close_matches(str(name), kinds, 1)
             hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(kinds)}."
-            raise InvalidInput(
-                f"{units.shown(name)} is no setting of a {'flow' if kinds is FLOW else 'queue'}. {hint}"
-            )
+            raise InvalidInput(f"{units.shown(name)} is no setting of a {'flow' if kinds is FLOW else 'queue'}. {hint}")
 
 
 def encode(kinds: Mapping[str, Kind], settings: Mapping[str, Any]) -> Document:
@@ -99,9 +97,7 @@ def encode(kinds: Mapping[str, Kind], settings: Mapping[str, Any]) -> Document:
     document = {}
     for name, value in settings.items():
         value = _NONE_MEANS.get(name) if value is None else value
-        document[name] = (
-            False if value is None and kinds[name].may_be_none else kinds[name].encode(name, value)
-        )
+        document[name] = False if value is None and kinds[name].may_be_none else kinds[name].encode(name, value)
     if "rate" in settings:
         document["rate_text"] = (settings["rate"] and settings["rate"].strip()) or False
     return document

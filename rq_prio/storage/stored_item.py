@@ -62,9 +62,7 @@ class StoredItem:
         self.lost = self.settled = False
         self.unreadable = None
         state = record[0]
-        self._start = start = (
-            0 if state < _LEASED else _LEASE_SIZE + record[22] if state < _DEAD else 9 + len(item_id)
-        )
+        self._start = start = 0 if state < _LEASED else _LEASE_SIZE + record[22] if state < _DEAD else 9 + len(item_id)
         if record[start] & 1:
             self._extras, position = extras.decode(record, start + _HEADER_SIZE)
             packed = next(apart) if self._extras.size else record[position:]
@@ -173,9 +171,7 @@ class StoredItem:
     def lease_token(self) -> bytes:
         """Names the lease to the scripts."""
         if not _LEASED <= self._record[0] < _DEAD:
-            raise InvalidInput(
-                f"{self.key!r} is {self.state}, not leased. Only a popped item can be settled."
-            )
+            raise InvalidInput(f"{self.key!r} is {self.state}, not leased. Only a popped item can be settled.")
         return self._record[1:8] + _LENGTH(len(self._id)) + self._id
 
     @property

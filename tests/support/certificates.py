@@ -17,7 +17,5 @@ def certificate_and_key() -> tuple[bytes, bytes]:
     )
     with tempfile.TemporaryDirectory() as folder:
         certificate, key = Path(folder, "certificate.pem"), Path(folder, "key.pem")
-        subprocess.run(
-            [*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True
-        )
+        subprocess.run([*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
         return certificate.read_bytes(), key.read_bytes()

@@ -57,13 +57,9 @@ class Cluster:
     Methods name a slot by any key in it, such as `"{tag}"`. Both kinds of failover return the new primary.
     """
 
-    def __init__(
-        self, *config: object, replicas: int = 0, password: str | None = None, tls: bool = False
-    ) -> None:
+    def __init__(self, *config: object, replicas: int = 0, password: str | None = None, tls: bool = False) -> None:
         self.password = password
-        self.nodes = [
-            ClusterNode(*config, password=password, tls=tls) for _ in range(PRIMARIES * (1 + replicas))
-        ]
+        self.nodes = [ClusterNode(*config, password=password, tls=tls) for _ in range(PRIMARIES * (1 + replicas))]
         self._shards = [self.nodes[index::PRIMARIES] for index in range(PRIMARIES)]
 
     @property
@@ -156,9 +152,7 @@ class Cluster:
     def _agrees(self) -> bool:
         nodes = self._live_nodes()
         slot_map = nodes[0].slot_map()
-        return all(
-            "cluster_state:ok" in node.cluster("INFO") and node.slot_map() == slot_map for node in nodes
-        )
+        return all("cluster_state:ok" in node.cluster("INFO") and node.slot_map() == slot_map for node in nodes)
 
     def _replicas_are_known(self) -> bool:
         """A primary votes only for a node that it knows to be a replica."""

@@ -73,9 +73,7 @@ def kubernetes_program(name: str) -> Program:
     secret = {"url": f"redis://:{PASSWORD}@redis:6379", "password": PASSWORD, "token": TOKEN}
     pod = kubernetes_resources(name)[0]["spec"]["template"]["spec"]
     [container] = pod["containers"]
-    environment = {
-        each["name"]: secret[each["valueFrom"]["secretKeyRef"]["key"]] for each in container["env"]
-    }
+    environment = {each["name"]: secret[each["valueFrom"]["secretKeyRef"]["key"]] for each in container["env"]}
     command = container.get("command", image_entrypoint(container["image"])) + container.get("args", [])
     probes = [container["livenessProbe"], container["readinessProbe"]]
     return Program(

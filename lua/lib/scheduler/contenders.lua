@@ -1,8 +1,9 @@
 -- The scheduler's tree. A contender is a node, a node's own items taken together, or a flow among those:
 --   node (key: path) > child nodes and own (path \1) > flows (path \0 name)
 -- Each has one slot for every shape that waits below it. A flow's slot is a lane.
-local binary, call, nodes, resources = require('binary'), require('call'), require('nodes'), require('scheduler.resources')
-local settings, store, tree = require('settings'), require('store'), require('tree')
+local binary, call, nodes = require('binary'), require('call'), require('nodes')
+local resources, settings = require('scheduler.resources'), require('settings')
+local store, tree = require('store'), require('tree')
 
 local contenders = {}
 
@@ -58,7 +59,8 @@ function contenders.get(key)
   -- Records are written only by `save`, so no gathered write can concern this one.
   contender = decode(key, redis.call('HGET', store.state, 'e' .. key))
   local path, mark, flow = key:match('^([^%z\1]*)(.?)(.*)$')
-  local node, parent_key = nodes.get(path)
+  local node = nodes.get(path)
+  local parent_key
   if mark == '\0' then
     local values = settings.of_flow(node, flow)
     contender.flow, contender.settings, parent_key = flow, values, path .. '\1'

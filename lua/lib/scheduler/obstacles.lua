@@ -11,13 +11,12 @@ local function claimed(contender, item)
   if not claim then return nil end
   local need, reserved = resources.need(item), resources.need(claim.item)
   local resource = contender.max and limits.exceeded(contender.max, need, contender.used, reserved)
-  if resource then return { reason = 'claimed', at = contender, resource = resource, claim = claim, due = claim.lapses } end
+  local obstacle = { reason = 'claimed', at = contender, resource = resource, claim = claim, due = claim.lapses }
+  if resource then return obstacle end
   local cost = resources.cost(item)
   if not (claim.for_tokens and contender.settings.rate and cost > 0) then return nil end
   local both = cost + resources.cost(claim.item)
-  if both > limits.burst(contender) or limits.tokens_due(contender, both) > call.now then
-    return { reason = 'claimed', at = contender, claim = claim, due = claim.lapses }
-  end
+  if both > limits.burst(contender) or limits.tokens_due(contender, both) > call.now then return obstacle end
 end
 
 -- The deepest limit that stops the item, or nil.

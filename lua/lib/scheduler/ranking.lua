@@ -76,7 +76,8 @@ end
 -- The time of the first sibling at a priority's level, or nil.
 local function leading_time(parent, shape, priority)
   local prefix = 'r' .. prefix_of(parent, shape)
-  local entry = store.range(store.awake, parent.fair and prefix or prefix .. pack('>d', TOP_PRIORITY - priority), '1')[1]
+  local level = parent.fair and '' or pack('>d', TOP_PRIORITY - priority)
+  local entry = store.range(store.awake, prefix .. level, '1')[1]
   call.work = call.work + 3
   return entry and virtual_time.of(contenders.get(entry:sub(#prefix + RANK_SIZE + 1)), priority)
 end
@@ -109,7 +110,8 @@ local function file(contender, shape, priority)
   local prefix = 'r' .. prefix_of(parent, shape)
   local old_by_priority, new_by_priority
   if parent.node.parent then
-    old_by_priority, new_by_priority = priority_entry(contender, shape, slot.rank), priority_entry(contender, shape, rank)
+    old_by_priority = priority_entry(contender, shape, slot.rank)
+    new_by_priority = priority_entry(contender, shape, rank)
   end
   if slot.rank ~= '' then store.write('ZREM', store.awake, prefix .. slot.rank .. contender.key) end
   if old_by_priority ~= new_by_priority then

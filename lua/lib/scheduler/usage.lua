@@ -1,7 +1,7 @@
 -- Charges a lease to its flow, every ancestor and its host when it starts, and gives it back once when it ends.
 local binary, call, contenders = require('binary'), require('call'), require('scheduler.contenders')
-local limits, ranking, resources = require('scheduler.limits'), require('scheduler.ranking'), require('scheduler.resources')
-local tree, virtual_time = require('tree'), require('scheduler.virtual_time')
+local limits, ranking = require('scheduler.limits'), require('scheduler.ranking')
+local resources, tree, virtual_time = require('scheduler.resources'), require('tree'), require('scheduler.virtual_time')
 
 local usage = {}
 
