@@ -1,0 +1,81 @@
+"""Fixtures for every test."""
+
+import os
+from contextlib import ExitStack
+
+import fakeredis
+import pytest
+
+from rq_prio import AsyncQueue, Queue
+from rq_prio.connection import local
+from tests.support.asyncio_adapter import LoopThread
+from tests.support.clock import SteppedClock
+from tests.support.servers import RedisServer
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_redis(tmp_path_factory):
+    """No test, nor any process that it starts, can reach the user's own URL or local server."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("RQPRIO_") and not name.startswith("RQPRIO_TEST_"):
+                patch.delenv(name)
+        patch.setenv("RQPRIO_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+        local.stop()
+
+
+@pytest.fixture(scope="session")
+def _shared_server():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def server(_shared_server):
+    """An empty real server. A test that kills or configures one starts a `RedisServer` of its own."""
+    _shared_server.admin.flushall()
+    return _shared_server
+
+
+@pytest.fixture
+def url(server):
+    return server.url
+
+
+@pytest.fixture
+def clock():
+    return SteppedClock()
+
+
+class QueueMaker:
+    """Call it like `Queue`. Its queues share one Redis, and `client` is a plain client of that."""
+
+    def __init__(self, request, kind, stack):
+        self.is_real, self.is_async = kind.startswith("real"), kind.endswith("asyncio")
+        self._stack = stack
+        self._loop = stack.enter_context(LoopThread()) if self.is_async else None
+        if self.is_real:
+            server = request.getfixturevalue("server")
+            self.client, self._redis = stack.enter_context(server.client()), server.url
+        else:
+            data = fakeredis.FakeServer()
+            self.client = fakeredis.FakeRedis(server=data)
+            self._redis = fakeredis.FakeAsyncRedis(server=data) if self.is_async else self.client
+
+    def __call__(self, path="q", redis=None, **options):
+        queue = (AsyncQueue if self.is_async else Queue)(path, self._redis if redis is None else redis, **options)
+        return self._stack.enter_context(self._loop.adapt(queue) if self.is_async else queue)
+
+
+@pytest.fixture(params=["real-sync", "real-asyncio", "fake-sync", "fake-asyncio"])
+def make_queue(request):
+    """For fewer kinds: `@pytest.mark.parametrize("make_queue", ["real-sync", "fake-sync"], indirect=True)`."""
+    with ExitStack() as stack:
+        yield QueueMaker(request, request.param, stack)
+
+
+@pytest.fixture
+def make_real_queue(request):
+    with ExitStack() as stack:
+        yield QueueMaker(request, "real-sync", stack)
