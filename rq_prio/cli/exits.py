@@ -1,0 +1,51 @@
+"""How a command ends: an exit status and a sentence, with no traceback for what a user can cause."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from rq_prio.cli.output import note, safe
+from rq_prio.errors import QueueClosed, RqPrioError
+
+ERROR, NOTHING_THERE, CLOSED = 1, 3, 4
+_INTERRUPTED, _BROKEN_PIPE = 128 + signal.SIGINT, 141
+
+
+class NothingThere(Exception):
+    """A timeout, an unknown key or an unknown queue."""
+
+
+def _leave(status: int, message: str) -> NoReturn:
+    note(safe(message, keep_lines=True))
+    sys.exit(status)
+
+
+def _abandon_stdout() -> None:
+    """Or Python would try to flush it again on the way out, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except NothingThere as nothing:
+        _leave(NOTHING_THERE, str(nothing))
+    except QueueClosed as closed:
+        _leave(CLOSED, str(closed))
+    except RqPrioError as error:
+        _leave(ERROR, f"Error: {error}")
+    except BrokenPipeError:
+        _abandon_stdout()
+        sys.exit(_BROKEN_PIPE)
+    except OSError as error:
+        _abandon_stdout()
+        _leave(ERROR, f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)

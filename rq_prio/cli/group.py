@@ -1,0 +1,57 @@
+"""The top-level command: global options, and commands that are imported when they are named."""
+
+import io
+import keyword
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from rq_prio.cli.exits import exit_statuses
+from rq_prio.cli.overview import COMMANDS, overview
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"rq_prio.cli.{COMMANDS[cmd_name][0]}")
+        is_reserved = keyword.iskeyword(cmd_name) or cmd_name == "list"
+        command: click.Command = getattr(module, cmd_name + "_" * is_reserved)
+        command.name = cmd_name
+        return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            hint = "".join(f" Did you mean {name}?" for name in get_close_matches(args[0], COMMANDS, 1))
+            ctx.fail(f"There is no command {args[0]!r}.{hint}")
+        return super().resolve_command(ctx, args)
+
+    def get_help(self, ctx: click.Context) -> str:
+        return overview()
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=COMMANDS[name][1]) for name in names] + options
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 whatever the locale.
+        with exit_statuses():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--url")
+@click.option("--prefix", envvar="RQPRIO_PREFIX", default="rqprio")
+@click.version_option(package_name="rq-prio", message="%(prog)s %(version)s")
+def rqprio(url: str | None, prefix: str) -> None:
+    """Commands read these options through `rq_prio.cli.context`."""

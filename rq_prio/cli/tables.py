@@ -1,0 +1,48 @@
+"""Tables that are styled on a terminal, and plain and uncut in a pipe."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from rq_prio.cli.output import safe
+
+Cell = str | int | Text | None
+_UNLIMITED_WIDTH = 100_000
+
+
+def text(words: str, style: str = "") -> Text:
+    """Users' text for Rich: no escape sequence and no markup in it takes effect."""
+    return Text(safe(words), style)
+
+
+def _cell(value: Cell) -> Text:
+    if isinstance(value, int):
+        return Text(f"{value:,}" if sys.stdout.isatty() else str(value), "" if value else "dim")
+    return value if isinstance(value, Text) else text(value) if value else Text("-", "dim")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
+    """A header that starts with `>` makes a column of figures: set to the right, and never wrapped."""
+    columns = (
+        Column(header[1:], justify="right", no_wrap=True) if header.startswith(">") else Column(header, overflow="fold")
+        for header in headers
+    )
+    made = Table(*columns, box=None, pad_edge=False, header_style="bold")
+    for row in rows:
+        made.add_row(*map(_cell, row))
+    return made
+
+
+def show(*parts: RenderableType) -> None:
+    """Prints to stdout, with an empty line between the parts."""
+    width = None if sys.stdout.isatty() else _UNLIMITED_WIDTH
+    console = Console(width=width, markup=False, emoji=False, highlight=False)
+    blocks = []
+    for part in parts:
+        with console.capture() as captured:
+            console.print(part)
+        blocks.append("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print(*blocks, sep="\n\n")
