@@ -12,11 +12,6 @@ local function add_all(node)
   if nodes.inherits(node, 'closed') then return { 'closed', '' } end
   local most_waiting = (node.configured or node.parent) and require('settings').of(node).max_waiting
 
-  local function is_remembered(id)
-    local store = require('store')
-    return (tonumber(store.run('ZSCORE', store.chores, 'r' .. id)) or 0) > call.now
-  end
-
   -- Returns the outcome's letter, or nil and a refusal.
   local function add_one(item, action)
     local old, running
@@ -24,7 +19,7 @@ local function add_all(node)
       old, running = items.pending(node, item.id), items.leased(node, item.id)
       item.follow_up, running = running ~= nil, running and not running.revoked
       call.work = call.work + 2
-      if action == KEEP and (old or running or is_remembered(item.id)) then return 'k' end
+      if action == KEEP and (old or running or require('memory').has(item)) then return 'k' end
     end
     if old and action == MERGE then
       local given, revision = item, require('revision')

@@ -1,15 +1,18 @@
 -- Removes a whole tree at once, or marks an emptied queue as gone; its record follows when nothing needs it.
--- ARGV[3]: '1' for the whole tree. Reply: 'ok', and how many items waited in the tree.
+-- ARGV[3]: the cursor, '' at first. ARGV[4]: '1' for the whole tree.
+-- Reply: 'more' or 'done'; how many items went, a space, and the next cursor.
 local function drop(node)
   local store, tree = require('store'), require('tree')
-  if not node.id then return { 'ok', '0' } end
-  if ARGV[3] == '1' then
+  if not node.id then return { 'done', '0' } end
+  if ARGV[4] == '1' then
     require('waiters').wake_all(node.path)
     store.flush()
     redis.call('UNLINK', unpack(KEYS))
     tree.exists = false
-    return { 'ok', tostring(node.waiting) }
+    return { 'done', tostring(node.waiting) }
   end
+  local cursor = require('memory').forget(node.path, ARGV[3] == '' and '0' or ARGV[3])
+  if cursor ~= '0' then return { 'more', '0 ' .. cursor } end
   node.closed, node.paused, node.changed = false, false, true
   if tree.scheduled then require('scheduler.ranking').reconsider(node.path) end
   if node.waiting + node.dead == 0 then
@@ -17,7 +20,7 @@ local function drop(node)
     node.histograms = string.rep('\0', #node.histograms)
     if node.parent then tree.set_chore('n' .. node.path, require('call').now) end
   end
-  return { 'ok', '0' }
+  return { 'done', '0' }
 end
 
 return require('run').script({ body = drop, once = true, upkeep = 'own' })

@@ -33,11 +33,13 @@ local function finish(item, ended, actual_cost)
   store.write('ZREM', store.leases, item.id)
   items.put(item.id, false)
   call.work = call.work + 6
+  -- A ttl only runs until the item first starts.
+  if item.extras then item.extras.expires = -1 end
   local follow_up = items.follow_up(node, item.id)
-  if follow_up then
-    waiting.withdraw(follow_up)
-    follow_up.follow_up, follow_up.ready = false, math.max(follow_up.ready, ended)
-  end
+  if not follow_up then return nil end
+  if waiting.can_expire(follow_up) and follow_up.extras.expires <= ended then return waiting.expire(follow_up) end
+  waiting.withdraw(follow_up)
+  follow_up.follow_up, follow_up.ready = false, math.max(follow_up.ready, ended)
   return follow_up
 end
 
@@ -50,7 +52,7 @@ local function ack(item, actual_cost, again)
   if item.extras then require('extras').discard_payload(item) end
   if follow_up then return waiting.enter(follow_up) end
   local remember = (node.configured or node.parent) and require('settings').of(node).remember or 0
-  if remember > 0 then tree.set_chore('r' .. item.id, now + remember) end
+  if remember > 0 then require('memory').keep(item, remember) end
 end
 
 return { grant = grant, held = held, finish = finish, ack = ack }

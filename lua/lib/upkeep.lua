@@ -19,10 +19,7 @@ end
 local function expire_item(id)
   local node = nodes.of_item(id)
   local item = node and items.pending(node, id)
-  if not item then return end
-  waiting.withdraw(item)
-  item.extras.error = 'its ttl ran out before it started'
-  require('dead').add(item)
+  if item then waiting.expire(item) end
 end
 
 -- By the first byte of a timer's name. A handler may return the time at which to fire again.
@@ -35,7 +32,7 @@ local TIMERS = {
 }
 
 local CHORES = {
-  r = function() end, -- A remembered key is nothing but its chore.
+  r = function() end, -- See memory.lua.
   c = function(caller) return require('replay').forget_if_quiet(caller) end,
   n = function(path) return require('planting').remove_if_unused(path) end,
   a = function() return require('waiters').forget_the_overdue() end,

@@ -8,9 +8,8 @@ local function index_delayed(item, change)
   require('subtree')[change](store.catalog, 'd', item.node, entry)
 end
 
--- A ttl only runs until the item first starts.
 local function can_expire(item)
-  return item.extras and item.extras.expires >= 0 and item.attempts == 0
+  return item.extras and item.extras.expires >= 0
 end
 
 local function save(item)
@@ -67,4 +66,11 @@ local function withdraw(item)
   groups.disturb(groups.get(item.node, item.lane, item.priority), -1)
 end
 
-return { enter = enter, save = save, discount = discount, withdraw = withdraw }
+-- Sends an item whose ttl has run out to the dead letters.
+local function expire(item)
+  withdraw(item)
+  item.extras.error = 'its ttl ran out before it started'
+  require('dead').add(item)
+end
+
+return { enter = enter, can_expire = can_expire, expire = expire, save = save, discount = discount, withdraw = withdraw }

@@ -15,7 +15,7 @@ async def delete(address: Address[Any], key: str) -> bool:
     return bool((await address.finish("delete", names.encode_key(key), durable=True))[0] == b"ok")
 
 
-async def _in_steps(address: Address[Any], script: str, recursive: bool, last_argument: bytes) -> int:
+async def _in_steps(address: Address[Any], script: str, recursive: bool, last_argument: bytes = b"") -> int:
     total, status, cursor = 0, b"more", b""
     while status == b"more":
         status, detail = await address.finish(script, cursor, int(recursive), last_argument, durable=True)
@@ -48,11 +48,11 @@ async def _descendants(address: Address[Any], most: int) -> list[str]:
 async def drop(address: Address[Any], recursive: bool) -> int:
     is_root = "." not in address.path
     if is_root and (recursive or not await _descendants(address, 1)):
-        return int((await address.finish("drop", 1, durable=True))[1])
+        return await _in_steps(address, "drop", True)
     removed = await _in_steps(address, "purge", recursive, b"1")
     await purge_dead(address, None, recursive)
     await configuring.forget(address, recursive)
     below = await _descendants(address, 2**53) if recursive else []
     for path in (*reversed(below), address.path):
-        await address.at(path).finish("drop", 0, durable=True)
+        await _in_steps(address.at(path), "drop", False)
     return removed

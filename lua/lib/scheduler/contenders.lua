@@ -7,19 +7,20 @@ local store, tree = require('store'), require('tree')
 
 local contenders = {}
 
-local RECORD, SLOT = '>ddddddddddddddI2c0Bc0Bc0I4c0', '>Bc0I3ddBc0Bc0'
-local BLANK = string.rep('\0', 120)
+local RECORD, SLOT = '>dddddddddddddddI2c0Bc0Bc0I4c0', '>Bc0I3ddBc0Bc0'
+local BLANK = string.rep('\0', 128)
 local NO_PRIORITY = 2 ^ 32
 local loaded, changed = {}, {}
 
 local function decode(key, record)
-  local id, children, running, seats, waiting, waiting_seats, estimate, spent, spent_at, held_until, newest_time,
-    quantum, asked_at, listed, used, times, clocks, claim, position = binary.unpack(RECORD, record or BLANK)
+  local id, children, running, seats, waiting, waiting_seats, estimate, spent, spent_at, spent_rate, held_until,
+    newest_time, quantum, asked_at, listed, used, times, clocks, claim, position =
+    binary.unpack(RECORD, record or BLANK)
   local contender = {
     key = key, id = id, children = children, running = running, used = used == '' and {} or resources.read(used),
     waiting = waiting, waiting_seats = waiting_seats, estimate = estimate, spent = spent, spent_at = spent_at,
     held_until = held_until, newest_time = newest_time, quantum = quantum, asked_at = asked_at, listed = listed,
-    times = times, clocks = clocks, claim = claim, slots = {}, shapes = 0,
+    spent_rate = spent_rate, times = times, clocks = clocks, claim = claim, slots = {}, shapes = 0,
     -- Not stored.
     node = false, parent = false, depth = 1, flow = false, settings = false, max = false, changed = false,
     unsettled = false, fair = false,
@@ -41,8 +42,9 @@ local function encode(contender)
   local used = resources.text(contender.used, 'seats')
   local record = binary.pack(RECORD, contender.id, contender.children, contender.running, contender.used.seats or 0,
     contender.waiting, contender.waiting_seats, contender.estimate, contender.spent, contender.spent_at,
-    contender.held_until, contender.newest_time, contender.quantum, contender.asked_at, contender.listed, #used, used,
-    #contender.times, contender.times, #contender.clocks, contender.clocks, #contender.claim, contender.claim)
+    contender.spent_rate, contender.held_until, contender.newest_time, contender.quantum, contender.asked_at,
+    contender.listed, #used, used, #contender.times, contender.times, #contender.clocks, contender.clocks,
+    #contender.claim, contender.claim)
   for shape, slot in pairs(contender.slots) do
     record = record .. binary.pack(SLOT, #shape, shape, slot.lane, slot.count, slot.priority or NO_PRIORITY,
       #slot.rank, slot.rank, #slot.host, slot.host)

@@ -12,22 +12,28 @@ function limits.burst(contender)
   return values.burst or math.max(1, 10 * values.rate)
 end
 
+-- What is spent comes back at the rate that it was spent under, unless the rate has since been raised.
+local function refill_rate(contender)
+  return math.max(contender.spent_rate, contender.settings.rate)
+end
+
 -- The tokens that the bucket lacks to be full.
 function limits.spent(contender)
-  local refilled = math.max(call.now - contender.spent_at, 0) * contender.settings.rate
+  local refilled = math.max(call.now - contender.spent_at, 0) * refill_rate(contender)
   return math.max(contender.spent - refilled, 0)
 end
 
 function limits.spend(contender, cost)
   if not contender.settings.rate then return end
   contender.spent, contender.spent_at = math.max(limits.spent(contender) + cost, 0), call.now
+  contender.spent_rate = contender.settings.rate
 end
 
 -- When the bucket will hold `tokens`, or be full if it cannot hold so many.
 function limits.tokens_due(contender, tokens)
   local lacking = limits.spent(contender) - math.max(limits.burst(contender) - tokens, 0)
   -- The margin keeps a rounding error from costing a millisecond.
-  return call.now + math.min(math.max(math.ceil(lacking / contender.settings.rate - 1e-6), 0), 2 ^ 46)
+  return call.now + math.min(math.max(math.ceil(lacking / refill_rate(contender) - 1e-6), 0), 2 ^ 46)
 end
 
 -- Whether the contender is stopped whatever the item.
