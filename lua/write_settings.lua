@@ -4,13 +4,6 @@
 -- ARGV[3]: '1' if the settings need the scheduler.
 -- From ARGV[4], for each: path, rest of the name, old document, new document ('' is none), and what to rank anew:
 -- 'lanes', 'below' (the lanes, if the queue has children), 'nodes' or ''. Reply: 'ok' or 'conflict'.
-local function record_presence(node, suffix, change)
-  node.pins, node.changed = node.pins + change, true
-  if suffix == '' then node.configured = change > 0 end
-  if suffix == '.*' then node.has_defaults = change > 0 end
-  if suffix:sub(1, 1) == '\0' then node.flow_settings = node.flow_settings + change end
-end
-
 local function write(path, suffix, old, new)
   local store = require('store')
   local node, entry = require('nodes').get(path), 's' .. path .. '.\1' .. suffix
@@ -22,7 +15,7 @@ local function write(path, suffix, old, new)
     store.write('HSET', store.state, 's' .. path .. suffix, new)
     store.write('ZADD', store.catalog, '0', entry)
   end
-  if (old == '') ~= (new == '') then record_presence(node, suffix, old == '' and 1 or -1) end
+  if (old == '') ~= (new == '') then require('settings').record_presence(node, suffix, old == '' and 1 or -1) end
 end
 
 local function rank_anew(path, suffix, sweep)

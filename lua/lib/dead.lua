@@ -29,12 +29,12 @@ function dead.add(item, died)
 end
 
 -- The dead letter that a catalog entry names, and its record.
-local function read(entry)
+function dead.read(entry)
   local number = entry:sub(-NUMBER_SIZE)
   local record = items.read('!' .. number)
-  local _, _, id, position = binary.unpack('>BI6I2c0', record)
+  local _, died, id, position = binary.unpack('>BI6I2c0', record)
   local item = items.decode(nodes.of_item(id), id, record, position)
-  item.number = number
+  item.number, item.died = number, died
   call.work = call.work + 8
   return item, record
 end
@@ -50,7 +50,7 @@ end
 function dead.latest(id)
   local from, to = store.bounds(key_prefix(id))
   local entry = store.run('ZREVRANGEBYLEX', store.catalog, to, from, 'LIMIT', '0', '1')[1]
-  if entry then return read(entry) end
+  if entry then return dead.read(entry) end
 end
 
 -- Calls visit(item, record) on the dead letters of the subtree, or of one `key` of the node, oldest first, until it
@@ -65,7 +65,7 @@ function dead.walk(node, key, cursor, visit)
     local entries = store.range(store.catalog, prefix, PAGE, prefix .. last)
     for _, entry in ipairs(entries) do
       if binary.unpack('>I7', entry:sub(-NUMBER_SIZE)) > newest then return nil end
-      if visit(read(entry)) == false then return binary.pack('>I7c7', newest, last) end
+      if visit(dead.read(entry)) == false then return binary.pack('>I7c7', newest, last) end
       last = entry:sub(-NUMBER_SIZE)
       if call.work >= call.budget then return binary.pack('>I7c7', newest, last) end
     end

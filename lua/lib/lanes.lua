@@ -5,7 +5,7 @@ local NUMBERS = 2 ^ 21
 -- `add` stops at MOST, which keeps the search for a free number short and leaves room for retries.
 local lanes = { MOST = 1500000 }
 
-local function catalog_entry(node, number)
+function lanes.catalog_entry(node, number)
   return 'l' .. node.path .. '.\0' .. number
 end
 
@@ -19,7 +19,7 @@ function lanes.open(node, flow, floor)
     number = binary.pack('>I3', lane)
   until redis.call('HSETNX', store.state, 'l' .. number, owner) == 1
   tree.lanes = tree.lanes + 1
-  store.write('ZADD', store.catalog, '0', catalog_entry(node, number))
+  store.write('ZADD', store.catalog, '0', lanes.catalog_entry(node, number))
   return lane
 end
 
@@ -27,7 +27,7 @@ function lanes.close(node, lane)
   local number = binary.pack('>I3', lane)
   tree.lanes = tree.lanes - 1
   store.write('HDEL', store.state, 'l' .. number)
-  store.write('ZREM', store.catalog, catalog_entry(node, number))
+  store.write('ZREM', store.catalog, lanes.catalog_entry(node, number))
 end
 
 -- The lane's path, flow, and the least that any of its items needs.

@@ -8,8 +8,10 @@ local planting = {}
 local PLACEHOLDER = string.rep('~', 65)
 local LINGER = 60000
 
+planting.PLACEHOLDER = PLACEHOLDER
+
 -- Every key gets a placeholder: while a Cluster slot migrates, touching an absent key aborts a script.
-function planting.create_tree()
+function planting.create_keys()
   store.run('PERSIST', store.state)
   store.write('HSET', store.items, PLACEHOLDER, '')
   store.write('ZADD', store.waiting, '-1', PLACEHOLDER)
@@ -17,27 +19,37 @@ function planting.create_tree()
   for _, key in ipairs({ store.leases, store.timers, store.chores, store.alarms }) do
     store.write('ZADD', key, tree.NEVER, PLACEHOLDER)
   end
+end
+
+function planting.create_tree()
+  planting.create_keys()
   tree.exists = true
   planting.create_node(nodes.get(call.path:match('^[^.]*')))
 end
 
--- Creates the node and its ancestors, where they are absent or dropped.
-function planting.create_node(node)
-  local parent = node.parent
-  if parent then planting.create_node(parent) end
-  node.dropped, node.changed = false, true
-  if node.id then return end
+-- Enters a node that has its id in the indexes.
+function planting.register(node)
   call.work = call.work + 30
-  node.id = ':'
-  if parent then
-    tree.last_id = tree.last_id + 1
-    node.id = string.format('%x:', tree.last_id)
-    parent.children = parent.children + 1
+  if node.parent then
+    node.parent.children = node.parent.children + 1
     tree.set_chore('n' .. node.path, call.now + LINGER)
   end
   node.lane = lanes.open(node, '', '')
   store.write('HSET', store.state, 'i' .. node.id, node.path)
   store.write('ZADD', store.catalog, '0', 'n' .. node.path .. '.')
+end
+
+-- Creates the node and its ancestors, where they are absent or dropped.
+function planting.create_node(node)
+  if node.parent then planting.create_node(node.parent) end
+  node.dropped, node.changed = false, true
+  if node.id then return end
+  node.id = ':'
+  if node.parent then
+    tree.last_id = tree.last_id + 1
+    node.id = string.format('%x:', tree.last_id)
+  end
+  planting.register(node)
 end
 
 local function is_needed(node)

@@ -9,9 +9,9 @@
 --   creates               it brings the tree and the queue into being
 --   schedules(node)       whether it needs the scheduler
 --   upkeep                'complete': the body runs only once no timer is due; 'own': the body sees to it
-local call, tree = require('call'), require('tree')
-if tree.too_new then return { script = function() return { 'too_new', '' } end } end
-local groups, nodes, store = require('groups'), require('nodes'), require('store')
+--   repairs               it may run while the tree is being repaired
+local call, groups, nodes = require('call'), require('groups'), require('nodes')
+local store, tree = require('store'), require('tree')
 
 local run = {}
 
@@ -56,6 +56,8 @@ local function resend(script)
 end
 
 function run.script(script)
+  if tree.too_new then return { 'too_new', '' } end
+  if tree.repairing and not script.repairs then return { 'repairing', '' } end
   local reply = script.once and call.stored_result and resend(script)
   if reply then return reply end
   -- A full server judges a script by its first write.

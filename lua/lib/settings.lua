@@ -49,4 +49,12 @@ function settings.of_flow(node, name)
   return overlay_flow(flow_defaults[node], node, name)
 end
 
+-- Notes on the node that one of its documents came (1) or went (-1), so that absent ones are never looked up.
+function settings.record_presence(node, suffix, change)
+  node.pins, node.changed = node.pins + change, true
+  if suffix == '' then node.configured = change > 0 end
+  if suffix == '.*' then node.has_defaults = change > 0 end
+  if suffix:sub(1, 1) == '\0' then node.flow_settings = node.flow_settings + change end
+end
+
 return settings

@@ -2,21 +2,21 @@
 local binary, call, store = require('binary'), require('call'), require('store')
 
 local FORMAT, NEVER = 1, 2 ^ 53
-local RECORD = '>I2BBddddddddd'
+local RECORD = '>I2BBBddddddddd'
+
+local stored = call.stored_tree or binary.pack(RECORD, FORMAT, 0, 0, 0, 0, 0, NEVER, NEVER, 0, 0, 0, 1, 0)
+local format = binary.unpack('>I2', stored)
+-- A newer record may have any layout.
+if format > FORMAT then stored = string.rep('\0', 128) end
+local _, adopting, scheduled, repairing, counter, lease_id, due, chores_due, waiters, follow_ups, lanes, lane_seed,
+  last_id = binary.unpack(RECORD, stored)
 
 -- A tree is plain until something needs the scheduler. `adopting` is the passage from one to the other.
-local format, adopting, scheduled, counter, lease_id, due, chores_due, waiters, follow_ups, lanes, lane_seed, last_id
-if call.stored_tree and binary.unpack('>I2', call.stored_tree) > FORMAT then return { too_new = true } end
-if call.stored_tree then
-  format, adopting, scheduled, counter, lease_id, due, chores_due, waiters, follow_ups, lanes, lane_seed, last_id =
-    binary.unpack(RECORD, call.stored_tree)
-end
-
 local tree = {
-  NEVER = NEVER, exists = format ~= nil, adopting = adopting == 1, scheduled = scheduled == 1,
-  counter = counter or 0, lease_id = lease_id or 0, due = due or NEVER, chores_due = chores_due or NEVER,
-  waiters = waiters or 0, follow_ups = follow_ups or 0, lanes = lanes or 0, lane_seed = lane_seed or 1,
-  last_id = last_id or 0,
+  NEVER = NEVER, exists = call.stored_tree and true, too_new = format > FORMAT, adopting = adopting == 1,
+  scheduled = scheduled == 1, repairing = repairing == 1, counter = counter, lease_id = lease_id, due = due,
+  chores_due = chores_due, waiters = waiters, follow_ups = follow_ups, lanes = lanes, lane_seed = lane_seed,
+  last_id = last_id,
 }
 
 -- Sets a timer. All due timers fire before a pop hands anything out.
@@ -32,8 +32,9 @@ function tree.set_chore(name, at)
 end
 
 function tree.save()
-  local record = binary.pack(RECORD, FORMAT, tree.adopting and 1 or 0, tree.scheduled and 1 or 0, tree.counter,
-    tree.lease_id, tree.due, tree.chores_due, tree.waiters, tree.follow_ups, tree.lanes, tree.lane_seed, tree.last_id)
+  local record = binary.pack(RECORD, FORMAT, tree.adopting and 1 or 0, tree.scheduled and 1 or 0,
+    tree.repairing and 1 or 0, tree.counter, tree.lease_id, tree.due, tree.chores_due, tree.waiters, tree.follow_ups,
+    tree.lanes, tree.lane_seed, tree.last_id)
   if record ~= call.stored_tree then store.write('HSET', store.state, 'tree', record) end
 end
 

@@ -11,7 +11,7 @@ from rq_prio.connection.delivery import PATIENCE, deliver
 from rq_prio.connection.link import Caller
 from rq_prio.connection.safety import Durability
 from rq_prio.connection.source import Source
-from rq_prio.errors import InvalidInput, QueueClosed, ServerRefused
+from rq_prio.errors import InvalidInput, QueueClosed, ServerRefused, Unavailable
 from rq_prio.storage import names
 from rq_prio.storage.scripts import script
 from rq_prio.storage.stored_item import Origin, StoredItem
@@ -19,6 +19,7 @@ from rq_prio.storage.stored_item import Origin, StoredItem
 ItemT = TypeVar("ItemT", bound=StoredItem, covariant=True)
 
 _HEADER = struct.Struct(">8sdd").pack
+_REPAIR_PAUSE = 0.25
 DEFAULT_LEASE = 30.0
 
 
@@ -80,6 +81,15 @@ class Address(Generic[ItemT]):
         finally:
             if not caller:
                 link.return_caller(sender)
+        if reply[0] == b"repairing":
+            if patience <= 0:
+                root = self.path.partition(".")[0]
+                raise Unavailable(
+                    f"The tree {root} is being repaired. If no repair is running, one was cut short: "
+                    f"run `rqprio check {root} --repair`."
+                )
+            await link.driver.sleep(_REPAIR_PAUSE)
+            return await self.call(name, *arguments, caller=caller, durable=durable, patience=patience - _REPAIR_PAUSE)
         if reply[0] == b"too_new":
             raise ServerRefused(f"{self.path} is stored in a newer format than this rq-prio reads. Upgrade rq-prio.")
         return reply

@@ -235,4 +235,6 @@ function ranking.settle()
   deepest = 0
 end
 
+ranking.RANK_SIZE, ranking.prefix_of, ranking.priority_entry = RANK_SIZE, prefix_of, priority_entry
+
 return ranking

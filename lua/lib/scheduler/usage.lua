@@ -85,9 +85,15 @@ function usage.finish(item, ended, actual_cost)
   give_back(flow, item.host, need, 1)
 end
 
+-- The seats, the host's name and the flow's key in the name of a cooldown's timer.
+function usage.read_cooldown(name)
+  local _, seats, host, key = binary.unpack(COOLDOWN, name)
+  return seats, host, key
+end
+
 -- A timer.
 function usage.end_cooldown(name)
-  local _, seats, host, key = binary.unpack(COOLDOWN, name)
+  local seats, host, key = usage.read_cooldown(name)
   give_back(contenders.get(key), host, { seats = seats }, 0)
 end
 
