@@ -2,13 +2,12 @@
 -- ARGV[3]: '1' in its first byte if an item needs the scheduler, then the entries (lib/incoming.lua).
 -- Reply: 'ok', 'again' or a refusal; one letter for each entry that was dealt with, then a space and the details
 -- of the refusal. The letters: added, merged, replaced, kept, follow-up.
-local run = require('run')
+local call, incoming, items, nodes = require('call'), require('incoming'), require('items'), require('nodes')
+local run, tree, waiting = require('run'), require('tree'), require('waiting')
 
 local MADE_KEY, MERGE, KEEP, READ_AHEAD = 0, 1, 3, 64
 
 local function add_all(node)
-  local call, items, nodes, tree = require('call'), require('items'), require('nodes'), require('tree')
-  local next_entry, waiting = require('incoming'), require('waiting')
   if nodes.inherits(node, 'closed') then return { 'closed', '' } end
   local most_waiting = (node.configured or node.parent) and require('settings').of(node).max_waiting
 
@@ -44,7 +43,7 @@ local function add_all(node)
   repeat
     local batch, actions, given_ids = {}, {}, {}
     for index = 1, READ_AHEAD do
-      batch[index], actions[index] = next_entry(node)
+      batch[index], actions[index] = incoming(node)
       if not batch[index] then break end
       if actions[index] ~= MADE_KEY then given_ids[#given_ids + 1] = batch[index].id end
     end

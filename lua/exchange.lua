@@ -4,8 +4,9 @@
 -- ARGV[4]: the leases to end (lib/settling.lua).
 -- Reply (lib/listing.lua): 'full', 'empty', 'closed' or 'again'; one letter for each lease that was dealt with;
 --          and, last, the microseconds that a waiter should wait, or -1 if there are chores for it to do.
-local run = require('run')
-local binary, call, tree = require('binary'), require('call'), require('tree')
+local binary, call, items, leases = require('binary'), require('call'), require('items'), require('leases')
+local listing, nodes, replay, run = require('listing'), require('nodes'), require('replay'), require('run')
+local settling, taking, tree = require('settling'), require('taking'), require('tree')
 
 local wanted, lease, unread_from, will_wait, has_waited, holds_flow, waiter_id, host_name, capacity =
   binary.unpack('>I4ddBBBBc0Bc0I2c0', ARGV[3])
@@ -18,11 +19,11 @@ local function describe_leases(records)
   return table.concat(ids, '\255')
 end
 
-local function each_still_held(leases, visit)
-  if leases == '' then return end
-  local lease_id = binary.unpack('>I7', leases)
-  for id in leases:sub(8):gmatch('[^\255]+') do
-    local item = require('leases').held(id, lease_id)
+local function each_still_held(granted, visit)
+  if granted == '' then return end
+  local lease_id = binary.unpack('>I7', granted)
+  for id in granted:sub(8):gmatch('[^\255]+') do
+    local item = leases.held(id, lease_id)
     if item then visit(item) end
     lease_id = lease_id + 1
   end
@@ -31,15 +32,15 @@ end
 local function take()
   if not run.upkeep(0.8) then return 'again' end
   run.settle()
-  local node = require('nodes').get(call.path)
+  local node = nodes.get(call.path)
   local deadline = math.ceil(call.exact_now + lease)
   local host = host_name ~= '' and require('scheduler.hosts').declare(host_name, capacity, true) or nil
-  local take_items = tree.scheduled and require('scheduler.taking') or require('taking')
+  local take_items = tree.scheduled and require('scheduler.taking') or taking
   local verdict = take_items(node, wanted, string.format('%d', deadline), host)
-  if require('listing').records[1] then
+  if listing.records[1] then
     tree.due = math.min(tree.due, deadline)
     node.stirred = math.max(node.stirred, 1)
-  elseif verdict ~= 'again' and node.waiting + node.leased == 0 and require('nodes').inherits(node, 'closed') then
+  elseif verdict ~= 'again' and node.waiting + node.leased == 0 and nodes.inherits(node, 'closed') then
     return 'closed'
   end
   return verdict
@@ -53,10 +54,9 @@ local function wait(waiter, verdict)
 end
 
 local function exchange(node)
-  local listing = require('listing')
   if unread_from > 0 and call.stored_result then
-    local sequence, _, _, leases = require('replay').previous()
-    if sequence >= unread_from then each_still_held(leases, require('settling').hand_back) end
+    local sequence, _, _, granted = replay.previous()
+    if sequence >= unread_from then each_still_held(granted, settling.hand_back) end
   end
   local waiter = waiter_id ~= '' and require('waiters').name(call.path, host_name, waiter_id)
   if has_waited == 1 and not require('waiters').remove(waiter) then
@@ -64,7 +64,7 @@ local function exchange(node)
     node.stirred = node.stirred + 1
   end
   local outcomes, verdict = '', 'full'
-  if ARGV[4] ~= '' then outcomes, verdict = require('settling').all(ARGV[4]) end
+  if ARGV[4] ~= '' then outcomes, verdict = settling.all(ARGV[4]) end
   if verdict == 'full' and wanted > 0 then verdict = take() else run.upkeep(0.3) end
   local found_nothing = (verdict == 'empty' or verdict == 'blocked') and not listing.records[1]
   local reply = listing.reply(verdict == 'blocked' and 'empty' or verdict, outcomes)
@@ -78,13 +78,12 @@ local function exchange(node)
   return reply
 end
 
-local function replay(status, outcomes, leases)
-  local items, listing = require('items'), require('listing')
-  each_still_held(leases, function(item) listing.add(item, items.read(item.id)) end)
+local function reply_again(status, outcomes, granted)
+  each_still_held(granted, function(item) listing.add(item, items.read(item.id)) end)
   return listing.reply(status, outcomes)
 end
 
 return run.script({
-  body = exchange, replay = replay, once = true, upkeep = 'own', creates = will_wait == 1 or host_name ~= '',
+  body = exchange, replay = reply_again, once = true, upkeep = 'own', creates = will_wait == 1 or host_name ~= '',
   schedules = function(node) return holds_flow == 1 or wanted > 0 and (node.children > 0 or host_name ~= '') end,
 })

@@ -11,7 +11,7 @@
 --   upkeep                'complete': the body runs only once no timer is due; 'own': the body sees to it
 --   repairs               it may run while the tree is being repaired
 local call, groups, nodes = require('call'), require('groups'), require('nodes')
-local store, tree = require('store'), require('tree')
+local replay, store, tree = require('replay'), require('store'), require('tree')
 
 local run = {}
 
@@ -46,7 +46,7 @@ local function perform(script, node)
 end
 
 local function resend(script)
-  local sequence, status, detail, leases = require('replay').previous()
+  local sequence, status, detail, leases = replay.previous()
   if sequence < call.sequence then return nil end
   if sequence > call.sequence then return { 'overtaken', '' } end
   -- Written anew, so that a WAIT after the resend covers the first call's writes.
@@ -69,7 +69,7 @@ function run.script(script)
   end
   if tree.scheduled and tree.exists then require('scheduler.contenders').save() end
   if script.once and (tree.exists or call.stored_tree) then
-    require('replay').remember(reply[1], reply[2], reply.leases or '')
+    replay.remember(reply[1], reply[2], reply.leases or '')
   end
   if tree.exists then
     nodes.save()

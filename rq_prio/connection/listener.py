@@ -46,15 +46,16 @@ class Listener:
     def is_stale(self) -> bool:
         return self._is_broken or self._server.has_failed
 
-    async def wait(self, seconds: float) -> None:
-        """Returns on a wake-up, after `seconds`, or when the connection breaks."""
+    async def wait(self, seconds: float) -> bool:
+        """Returns True on a wake-up or when the connection breaks, and False after `seconds`."""
         self._is_broken = True
         try:
             message = await self.wire.poll(seconds)
         except FAILURES:
-            return
+            return True
         # A Cluster ends the subscription when its slot moves.
         self._is_broken = message is not None and not message[0].endswith(b"message")
+        return message is not None
 
     async def put_away(self) -> None:
         idle = self._server.idle_listeners

@@ -64,7 +64,7 @@ class Taker(Generic[ItemT]):
         self._host = bytes([len(name)]) + name + with_length(amounts)
         self._listener: Listener | None = None
         self._is_registered = False
-        self._pause = 0.0
+        self._look_at = 0.0
         self.is_closed = False
         """Whether the last exchange found the queue closed and drained."""
 
@@ -85,7 +85,7 @@ class Taker(Generic[ItemT]):
         reply = await self.address.call(
             "exchange", request + waiter + self._host, b"".join(parts), caller=caller, patience=patience
         )
-        self._pause = max(reply[6], 0) / 1e6 if len(reply) > 6 else 0
+        self._look_at = time.monotonic() + reply[6] / 1e6 if len(reply) > 6 else 0
         self._is_registered = len(reply) > 6 and reply[6] >= 0
         for (item, _), letter in zip(unsettled, reply[1], strict=False):
             item.settled, item.lost = True, letter == _LOST
@@ -146,15 +146,15 @@ class Taker(Generic[ItemT]):
                 reply, _ = await self._call(caller, unsettled, 0, False, patience=0)
                 unsettled, caller.unread = unsettled[len(reply[1]) :], None
 
-    async def wait(self, longest: float = math.inf) -> None:
-        """Returns when another exchange is worth making. It may be cancelled."""
+    async def wait(self, longest: float = math.inf) -> bool:
+        """Returns True when another exchange is worth making, or False after `longest`. It may be cancelled."""
         if self._listener and not self._listener.is_stale:
-            if self._pause:
-                await self._listener.wait(min(self._pause, longest))
-            return
+            left = self._look_at - time.monotonic()
+            return left <= 0 or await self._listener.wait(min(left, longest)) or left <= longest
         await self.leave()
         key = self.address.keys[0]
         self._listener = await persist(self.address.source, lambda link: Listener.open(link, key), 2 * PATIENCE)
+        return True
 
     async def leave(self) -> None:
         """Stops being a waiter, and passes on a wake-up that it may have had."""
