@@ -61,7 +61,11 @@ function run.script(script)
   local reply = script.once and call.stored_result and resend(script)
   if reply then return reply end
   -- A full server judges a script by its first write.
-  if script.grows then redis.call('HSETNX', store.state, 'tree', '') else redis.call('HDEL', store.state, '') end
+  if script.grows and (tree.exists or script.creates) then
+    redis.call('HSETNX', store.state, 'tree', '')
+  else
+    redis.call('HDEL', store.state, '')
+  end
   reply = perform(script, nodes.get(call.path))
   if tree.exists and not tree.adopting then
     run.settle()

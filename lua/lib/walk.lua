@@ -3,13 +3,13 @@
 local binary, call, groups, items = require('binary'), require('call'), require('groups'), require('items')
 local lanes, nodes, store = require('lanes'), require('nodes'), require('store')
 
-local walk = { FROM_LEASED = 'l0' }
-
 local PAGE, LANE_WIDTH = 100, 2 ^ 32
 
 local function rank_of_score(score)
   return store.run('ZCOUNT', store.waiting, '-inf', string.format('(%d', score))
 end
+
+local walk = { FROM_LEASED = 'l0', LANE_WIDTH = LANE_WIDTH, rank_of_score = rank_of_score }
 
 -- The rank of the first member that comes after a place in `waiting`, whether or not an item is still there.
 function walk.rank_after(score, ready, counter)

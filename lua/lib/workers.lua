@@ -1,4 +1,4 @@
--- What each live worker last said of itself. The scripts do not read the report.
+-- What each live worker last said of itself, as JSON.
 local binary, call, store, tree = require('binary'), require('call'), require('store'), require('tree')
 
 local workers = {}
