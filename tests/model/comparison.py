@@ -1,0 +1,251 @@
+"""Makes each call on both the real queue and the model, and fails where they differ."""
+
+from collections import Counter
+from functools import partial
+
+from rq_prio import InvalidInput, LeaseLost, QueueClosed, QueueFull
+from tests.model import views
+from tests.model.rules.choice import Choice, Claims
+from tests.model.rules.jobs import is_within
+from tests.model.rules.lifecycle import Tree
+from tests.model.rules.limits import Limits
+from tests.model.views import for_queue
+
+ROOT = "q"
+HOST_ALIVE_FOR = 6000
+# Calls such as `add` do only so much of the upkeep that is due; what they see of the rest is not specified.
+FEW_TIMERS = 4
+
+
+def outcome(call, *arguments, **options):
+    """The result, or the class of the refusal."""
+    try:
+        return call(*arguments, **options)
+    except (InvalidInput, LeaseLost, QueueClosed, QueueFull) as refusal:
+        return type(refusal)
+
+
+def expect(what, real, predicted):
+    assert real == predicted, f"{what}:\n  the queue: {real}\n  the model: {predicted}"
+
+
+class Comparison:
+    """Its arguments are in the model's units. `held` maps the popped items that are not settled to their leases."""
+
+    def __init__(self, make_queue, in_small_steps=False):
+        """`in_small_steps`: the scripts have so small a budget that any call may leave work undone."""
+        self.model = Tree(ROOT, 1_800_000_000_000, self._jittered)
+        self.queue = make_queue(ROOT, clock=self.clock)
+        self.held, self.history, self._in_small_steps = {}, [], in_small_steps
+        self._claims, self._host_asked_at, self._last_lease_id = Claims(), {}, 0
+        self._started, self._timers_due = self.model.now, 0
+
+    def clock(self):
+        return self.model.now / 1000
+
+    def do(self, name, *arguments, **options):
+        """One step: the method of that name, else a call that the model has under the same name."""
+        shown = [*map(views.brief, arguments), *(f"{key}={views.brief(value)}" for key, value in options.items())]
+        self.history.append(f"{self.model.now - self._started:>8} ms  {name}({', '.join(shown)})")
+        if name not in ("wait", "settle", "extend", "ack_many"):
+            self._catch_up(in_full=name == "drop")
+        result = getattr(self, name, partial(self._same_call, name))(*arguments, **options)
+        self.history[-1] += f" -> {views.brief(result)}"
+        if name != "wait":
+            self._catch_up()
+            self._compare_counts()
+        return result
+
+    def wait(self, length):
+        self._timers_due += sum(time <= self.model.now + length for time in self.model.timers())
+        self.model.now += length
+
+    def _catch_up(self, in_full=False):
+        if in_full or self._in_small_steps or self._timers_due > FEW_TIMERS:
+            len(self.queue)
+        self._timers_due = 0
+        self.model.upkeep()
+
+    def _jittered(self, job, earliest, latest):
+        if earliest == latest:
+            return earliest
+        ready = round(self.queue.at(job.queue).get(job.key).ready_at * 1000)
+        assert earliest <= ready <= latest, f"{job} backs off until {ready}, not {earliest} to {latest}"
+        return ready
+
+    def _same_call(self, name, path, *arguments, **options):
+        real = outcome(getattr(self.queue.at(path), name), *arguments, **for_queue(options))
+        expect(name, real, outcome(getattr(self.model, name), path, *arguments, **options))
+        return real
+
+    # Adding
+
+    def add(self, path, **item):
+        return self._compare_added(path, item, outcome(self.queue.at(path).add, **for_queue(item)))
+
+    def add_many(self, path, items, if_exists):
+        queue, refusal = self.queue.at(path), None
+        try:
+            results = queue.add_many(map(for_queue, items), if_exists=if_exists)
+        except (InvalidInput, QueueClosed, QueueFull) as error:
+            refusal = error
+        for place, item in enumerate({"if_exists": if_exists} | item for item in items):
+            if refusal and place == refusal.added:
+                return self._compare_added(path, item, type(refusal))
+            if refusal:
+                self.model.add(path, **item)
+            else:
+                self._compare_added(path, item, results[place])
+        return results
+
+    def _compare_added(self, path, item, real):
+        is_refused = isinstance(real, type)
+        key = item.get("key") or (None if is_refused else real.key)
+        predicted = outcome(self.model.add, path, **item | {"key": key})
+        expect(f"adding {views.brief(item)}", real, predicted if is_refused else (key, predicted))
+        return real
+
+    # Taking
+
+    def _judge(self, item, path, host=None, is_new_capacity=False):
+        # Hosts come and go in the fair max, and ranks follow in steps.
+        is_settled = not is_new_capacity and not any(map(self._host_may_be_gone, self.model.hosts))
+        choice = Choice(self.model, self._claims, path, host, is_settled)
+        job = item and self.model.pending((item.queue, item.key))
+        assert job or not item, f"{item} does not wait"
+        objection = choice.objection(job)
+        assert not objection, f"the queue gave {job}, but {objection}"
+        return choice, job
+
+    def peek(self, path):
+        item = self.queue.at(path).peek()
+        _, job = self._judge(item, path)
+        expect("peek", views.of_item(item), job and views.of_waiting(job, self.model.now))
+        return item
+
+    def pop(self, path, count, lease, host=None, capacity=None):
+        queue, options = self.queue.at(path), {"lease": lease / 1000, "host": host, "capacity": capacity}
+        items = outcome(lambda: queue.pop_many(count, 0, **options) if count > 1 else [queue.pop(0, **options)])
+        self.history[-1] += f" = {views.brief(items)}"
+        is_new_capacity = host and (self.model.hosts.get(host) != capacity or self._host_may_be_gone(host))
+        if host:
+            self.model.hosts[host], self._host_asked_at[host] = capacity, self.model.now
+        expect("closed and drained", items is QueueClosed, self.model.is_closed(path) and self.model.is_drained(path))
+        items = [] if items is QueueClosed else [item for item in items if item]
+        may_stop_short = items and self._in_small_steps
+        for item in items if may_stop_short else [*items, None][:count]:
+            choice, job = self._judge(item, path, host, is_new_capacity)
+            choice.note(job)
+            if item:
+                self._start(item, job, lease, host)
+        return len(items)
+
+    def _start(self, item, job, length, host):
+        self.held[item] = self.model.start(job, length, host)
+        expect("pop", (views.of_item(item), item.host), (views.of_job(job, "leased"), host))
+        assert item.lease_id > self._last_lease_id
+        self._last_lease_id = item.lease_id
+
+    # Ending leases
+
+    def settle(self, item, ending, **options):
+        real = outcome(getattr(item, ending), **for_queue(options))
+        expect(ending, real, outcome(getattr(self.model, ending), self.held.pop(item), **options))
+        return real
+
+    def extend(self, item, length):
+        real = outcome(item.extend, length / 1000)
+        expect("extend", real, outcome(self.model.extend, self.held[item], length))
+        return real
+
+    def ack_many(self, items):
+        real = outcome(self.queue.ack_many, items)
+        lost = [outcome(self.model.ack, self.held.pop(item)) is LeaseLost for item in items]
+        expect("ack_many", (real, [item.lost for item in items]), (LeaseLost if any(lost) else None, lost))
+        return real
+
+    # Settings
+
+    def configure(self, target, **values):
+        return self._change_settings(target, lambda queue: queue.configure(**for_queue(values)), values)
+
+    def unset(self, target, name):
+        return self._change_settings(target, lambda queue: queue.unset(name), {}, [name])
+
+    def _change_settings(self, target, change, values, unset=()):
+        try:
+            change(self.queue.at(target))
+        except InvalidInput as refusal:
+            # Guarantees that pass a max are refused before any script runs.
+            assert str(refusal).startswith("guaranteed:")
+            return refusal
+        self.model.settings.change(target, values, unset)
+        return None
+
+    def set_flow(self, path, flow, **values):
+        self.queue.at(path).set_flow(flow, **for_queue(values))
+        self.model.settings.change((path, flow), values)
+
+    def unset_flow(self, path, flow, name):
+        self.queue.at(path).unset_flow(flow, name)
+        self.model.settings.change((path, flow), {}, [name])
+
+    def compare_settings(self, path, flow):
+        queue, settings = self.queue.at(path), self.model.settings
+        expect("settings", queue.settings(), for_queue(settings.of(path)))
+        expect("flow settings", queue.flow_settings(flow), for_queue(settings.of_flow(path, flow)))
+
+    # Reading
+
+    def get(self, path, key):
+        queue, model, job_id = self.queue.at(path), self.model, (path, key)
+        if lease := model.running(job_id):
+            predicted = views.of_job(lease.job, "leased")
+        elif job := model.pending(job_id):
+            predicted = views.of_waiting(job, model.now)
+        else:
+            predicted = (job := model.latest_dead(job_id)) and views.of_job(job, "dead")
+        expect("get", (views.of_item(queue.get(key)), key in queue), (predicted, model.is_live(job_id)))
+
+    def compare_items(self, path, state=None):
+        model, queue = self.model, self.queue.at(path)
+        live = [views.of_waiting(job, model.now) for job in model.waiting]
+        live += [views.of_job(lease.job, "leased") for lease in model.leases if not lease.revoked]
+        live = [view for view in live if is_within(view.queue, path) and state in (None, view.state)]
+        real, predicted = Counter(map(views.of_item, queue.items(state))), Counter(live)
+        expect("live items that only one has", [*real - predicted], [*predicted - real])
+        # Letters of different queues that die in the same millisecond may come in either order.
+        dead = [views.of_job(job, "dead") for job in model.dead if is_within(job.queue, path)]
+        by_queue = partial(sorted, key=lambda view: view.queue)
+        expect("dead letters", by_queue(map(views.of_item, queue.dead())), by_queue(dead))
+
+    def _host_may_be_gone(self, name):
+        is_used = any(hold.host == name for hold in self.model.leases + self.model.cooldowns)
+        return not is_used and self.model.now >= self._host_asked_at[name] + HOST_ALIVE_FOR
+
+    def _compare_hosts(self):
+        real_hosts = self.queue.hosts() if self.model.hosts else []
+        for name in self.model.hosts.keys() - {host.name for host in real_hosts}:
+            assert self._host_may_be_gone(name), f"host {name} is gone too soon"
+            del self.model.hosts[name]
+        for host in real_hosts:
+            expect(f"host {host.name}", views.of_host_stats(host), views.predicted_host(self.model, host.name))
+
+    def _compare_counts(self):
+        self._compare_hosts()
+        model, limits = self.model, Limits(self.model)
+        limits.note_rates()
+        stats = self.queue.stats(flows=200)
+        expect("totals", +Counter({name: stats[name] for name in views.TOTALS}), +model.totals)
+        if stats.flows:
+            expect("flows", views.of_flow_stats(stats.flows), views.predicted_flows(model, limits))
+        for node in (stats, *stats.children.values()):
+            self._compare_node(node, limits)
+
+    def _compare_node(self, stats, limits):
+        predicted = views.predicted_stats(self.model, limits, stats.queue)
+        expect(f"stats of {stats.queue}", {name: stats[name] for name in predicted}, predicted)
+
+    def compare_stats(self, path):
+        self._compare_hosts()
+        self._compare_node(self.queue.at(path).stats(), Limits(self.model))

@@ -1,0 +1,26 @@
+import itertools
+from functools import partial
+
+import pytest
+
+from tests.model import interference
+from tests.model.random_run import RandomRun
+from tests.model.workloads import WORKLOADS
+
+_run_numbers = itertools.count()
+
+
+@pytest.fixture
+def play(request, make_queue, monkeypatch):
+    """Plays one random run on an empty Redis. The same arguments give the same calls and replies."""
+
+    def play(workload, seed, steps=300, **options):
+        make = make_queue
+        if make_queue.is_real:
+            # A new URL has no callers left over, whose ids would change the jitter.
+            make = partial(make_queue, redis=f"{request.getfixturevalue('url')}?client_name=run{next(_run_numbers)}")
+        make_queue.client.flushall()
+        interference.fix_randomness(monkeypatch, seed)
+        RandomRun(make, make_queue.client, WORKLOADS[workload], seed, **options).play(steps)
+
+    return play

@@ -1,0 +1,44 @@
+"""Ways to reach behind the public calls: fixing their randomness, sending them twice, and editing the scripts."""
+
+import hashlib
+import os
+import re
+from functools import cache
+from random import Random
+
+from rq_prio.operations import address
+from rq_prio.storage import names, scripts
+
+
+def fix_randomness(monkeypatch, seed):
+    """Made keys and caller ids come from `os.urandom`, and the scripts draw their jitter from the caller's id."""
+    monkeypatch.setattr(os, "urandom", Random(seed).randbytes)
+    monkeypatch.setattr(names, "_made_keys", [])
+
+
+def send_everything_twice(monkeypatch):
+    """As if every first reply were lost."""
+    deliver = address.deliver
+
+    async def deliver_twice(*arguments):
+        await deliver(*arguments)
+        return await deliver(*arguments)
+
+    monkeypatch.setattr(address, "deliver", deliver_twice)
+
+
+def edit_scripts(monkeypatch, pattern, replacement):
+    """Makes the calls run copies of the scripts, in which every match of the pattern is replaced."""
+
+    @cache
+    def edited(name):
+        source = re.sub(pattern, replacement, scripts.script(name).source.decode()).encode()
+        return scripts.Script(source, hashlib.sha1(source).hexdigest().encode())
+
+    assert any(edited(name) != scripts.script(name) for name in ("add", "exchange")), f"no script has {pattern}"
+    monkeypatch.setattr(address, "script", edited)
+
+
+def shrink_budget(monkeypatch):
+    """Then a few items are enough to make every script work in steps, as it does on a large backlog."""
+    edit_scripts(monkeypatch, r"budget = \d+", "budget = 250")

@@ -1,0 +1,232 @@
+"""A seeded run of random calls, which ends by draining the tree and looking at what it left in Redis."""
+
+from random import Random
+
+from rq_prio import Queue
+from rq_prio.connection.drivers import run_blocking
+from rq_prio.operations import checking
+from rq_prio.storage import names
+from tests.model import workloads
+from tests.model.comparison import ROOT, Comparison
+from tests.model.rules.jobs import is_within
+from tests.model.workloads import DURATIONS, LEASES, PAYLOADS, PRIORITIES
+
+SHOWN_STEPS, STEPS_BETWEEN_CHECKS = 40, 25
+
+
+class RandomRun:
+    def __init__(self, make_queue, client, workload, seed, in_small_steps=False):
+        self._client, self._workload, self._random = client, workload, Random(seed)
+        self.comparison = Comparison(make_queue, in_small_steps)
+        self._do, self._model, self._pick = self.comparison.do, self.comparison.model, self._random.choice
+        usual = {
+            self._add: 20,
+            self._add_many: 4,
+            self._update: 4,
+            self._delete: 2,
+            self._pop: 20,
+            self._peek: 2,
+            self._settle: 16,
+            self._ack_many: 1,
+            self._extend: 2,
+            self._configure: 5,
+            self._set_flow: 4,
+            self._set_flag: 2,
+            self._tend_dead_letters: 2,
+            self._remove: 0.4,
+            self._read: 4,
+        }
+        # Each seed has a mix of its own, so that some runs build up backlogs and others keep draining.
+        self._mix = {step: weight * self._pick((0.3, 1, 1, 2)) for step, weight in usual.items()}
+        self._haste = self._pick((0.05, 0.2, 0.4))
+
+    def play(self, steps):
+        whole = self._workload
+        try:
+            for step in range(steps):
+                self._workload = whole.first if whole.first and step < steps / 3 else whole
+                if self._chance(self._haste):
+                    self._wait()
+                self._random.choices([*self._mix], [*self._mix.values()])[0]()
+                if step % STEPS_BETWEEN_CHECKS == 0:
+                    self._check_storage()
+            self._do("compare_items", ROOT)
+            self._drain()
+            self._check_space()
+            self._check_storage()
+        except Exception as failure:
+            failure.add_note("\n".join(["The last steps:", *list(self.comparison.history)[-SHOWN_STEPS:]]))
+            raise
+
+    # Drawing
+
+    def _chance(self, probability):
+        return self._random.random() < probability
+
+    def _some(self, table, probability):
+        return {name: self._pick(values) for name, values in table.items() if self._chance(probability)}
+
+    def _path(self):
+        return self._pick(self._workload.queues)
+
+    def _pop_path(self):
+        queues = self._workload.queues
+        if self._workload.pops_on_parents:
+            return self._pick((ROOT, self._path()))
+        return self._pick([path for path in queues if sum(is_within(other, path) for other in queues) == 1])
+
+    def _key(self):
+        return self._pick(self._workload.keys)
+
+    def _flow(self):
+        return self._pick(("*", *self._workload.fields.get("flow", ())))
+
+    def _timing(self):
+        moment = self._model.now + self._pick((-1000, 0, 100, 1000))
+        return self._pick(({}, {}, {}, {"delay": self._pick(DURATIONS)}, {"at": moment}))
+
+    def _item(self):
+        fields = self._some(self._workload.fields, 0.2)
+        common = {name: self._workload.fields[name] for name in ("flow", "resources") if name in self._workload.fields}
+        item = {"key": self._key(), "payload": self._pick(PAYLOADS), "priority": self._pick(PRIORITIES)}
+        return item | fields | self._some(common, 0.6) | self._timing()
+
+    def _mode(self):
+        return self._pick(("merge", "merge", "replace", "keep"))
+
+    # Steps
+
+    def _wait(self):
+        timers = self._model.timers()
+        if timers and self._chance(0.4):
+            self._do("wait", timers[0] - self._model.now - self._pick((0, 0, 1)))
+        else:
+            self._do("wait", self._pick(workloads.LONG_PAUSES if self._chance(0.03) else workloads.PAUSES))
+
+    def _add(self):
+        made_key = {"key": None} if self._chance(0.1) else {}
+        self._do("add", self._path(), **self._item() | made_key, if_exists=self._mode())
+
+    def _add_many(self):
+        most = max(len(self._workload.keys) // 2, 6)
+        items = [self._item() for _ in range(self._random.randint(1, most))]
+        self._do("add_many", self._path(), items, self._mode())
+
+    def _update(self):
+        changes = self._some({"payload": PAYLOADS, "priority": PRIORITIES}, 0.5) | self._timing()
+        self._do("update", self._path(), self._key(), **changes)
+
+    def _delete(self):
+        self._do("delete", self._path(), self._key())
+
+    def _pop(self):
+        hosts, where = self._workload.hosts, {}
+        if hosts and self._chance(0.7):
+            name = self._pick([*hosts])
+            where = {"host": name, "capacity": hosts[name][0] if self._chance(0.8) else self._pick(hosts[name])}
+        self._do("pop", self._pop_path(), self._pick((1, 1, 1, 2, 3, 12)), self._pick(LEASES), **where)
+
+    def _peek(self):
+        self._do("peek", self._pop_path())
+
+    def _settle(self):
+        if not (held := [*self.comparison.held]):
+            return
+        ending = self._pick(("ack", "ack", "ack", "retry", "retry", "retry", "release", "fail"))
+        options = {"error": f"error {self._random.randrange(100)}"} if ending == "fail" else {}
+        if ending == "ack":
+            options = self._some({"again": DURATIONS, "cost": (0, 2)}, 0.2)
+        if ending == "retry":
+            options = self._some({"delay": DURATIONS, "priority": PRIORITIES, "error": ("boom", "bang")}, 0.4)
+            options |= self._some({"flow_delay": DURATIONS}, 0.2 if self._workload.flow_settings else 0)
+        self._do("settle", self._pick(held[-8:]), ending, **options)
+
+    def _ack_many(self):
+        if items := [item for item in self.comparison.held if self._chance(0.5)]:
+            self._do("ack_many", items)
+
+    def _extend(self):
+        if held := [*self.comparison.held]:
+            self._do("extend", self._pick(held[-8:]), self._pick(LEASES))
+
+    def _configure(self):
+        table = self._workload.settings
+        target = self._pick((ROOT, self._path(), self._path(), self._path() + ".*"))
+        name = self._pick([*table, *(name for name in ("max", "max") if name in table)])
+        if self._chance(0.2):
+            self._do("unset", target, name)
+        else:
+            self._do("configure", target, **{name: self._pick(table[name])} | self._some(table, 0.1))
+
+    def _set_flow(self):
+        if not (table := self._workload.flow_settings):
+            return
+        name = self._pick([*table])
+        if self._chance(0.2):
+            self._do("unset_flow", self._path(), self._flow(), name)
+        else:
+            self._do("set_flow", self._path(), self._flow(), **{name: self._pick(table[name])})
+
+    def _set_flag(self):
+        undoing = [("reopen", path) for path in sorted(self._model.closed)]
+        undoing += [("resume", path) for path in sorted(self._model.paused)]
+        if undoing and self._chance(0.9):
+            self._do(*self._pick(undoing))
+        else:
+            self._do(self._pick(("close_queue", "pause", "reopen", "resume")), self._path())
+
+    def _tend_dead_letters(self):
+        call, key = self._pick(("retry_dead", "retry_dead", "purge_dead")), self._pick((None, self._key()))
+        self._do(call, self._path(), key, recursive=self._chance(0.5))
+
+    def _remove(self):
+        call, path = self._pick(("purge", "drop")), self._path()
+        # Whether the root goes whole depends on whether its idle children have been forgotten yet.
+        self._do(call, path, recursive=self._chance(0.5) or (call, path) == ("drop", ROOT))
+
+    def _read(self):
+        path = self._path()
+        self._do("get", path, self._key())
+        self._do("compare_stats", path)
+        self._do("compare_items", path, self._pick((None, None, "ready", "delayed", "leased")))
+        self._do("compare_settings", path, self._flow())
+
+    # The end
+
+    def _drain(self):
+        for path in sorted(self._model.paused):
+            self._do("resume", path)
+        for path in sorted(self._model.closed):
+            self._do("reopen", path)
+        for target, values in list(self._model.settings.given.items()):
+            for name in sorted(values, key=lambda name: name != "guaranteed"):
+                if isinstance(target, tuple):
+                    self._do("unset_flow", *target, name)
+                else:
+                    self._do("unset", target, name)
+        while self._model.waiting or self._model.leases:
+            if self.comparison.held:
+                self._do("ack_many", [*self.comparison.held])
+            if not self._do("pop", ROOT, 50, 1000) and self._model.timers():
+                self._do("wait", self._model.timers()[0] - self._model.now)
+        self._do("purge_dead", ROOT, recursive=True)
+
+    def _check_space(self):
+        """What is left is no more than what one item leaves."""
+        reference = self.comparison.queue.at("reference")
+        reference.add(flow="f")
+        reference.pop(0, host="h", capacity={"seats": 1}).ack()
+        for _ in range(6):  # Each round of chores may set the next.
+            self._do("wait", 1_000_000)
+            self._do("compare_stats", ROOT)
+            len(reference)
+        for key, its_key in zip(*(names.tree_keys("rqprio", tree) for tree in (ROOT, "reference")), strict=True):
+            entries = self._entries(key)
+            assert len(entries) <= len(self._entries(its_key)), f"{key} still holds {entries}"
+
+    def _entries(self, key):
+        return self._client.hkeys(key) if self._client.type(key) == b"hash" else self._client.zrange(key, 0, -1)
+
+    def _check_storage(self):
+        queue = Queue(ROOT, self._client, clock=self.comparison.clock)
+        assert not (damage := run_blocking(checking.check(queue._address))), damage

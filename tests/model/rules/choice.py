@@ -1,0 +1,142 @@
+"""Judges what a pop gave: it must be allowed, and nothing that is allowed may rank before it.
+
+In a queue with one flow and no limits that leaves exactly one answer. Otherwise there can be several, since the
+model follows neither virtual time nor which of two equal jobs holds a claim.
+"""
+
+from collections import defaultdict
+from functools import cache
+
+from tests.model.rules.jobs import is_within, lineage
+from tests.model.rules.limits import Limits
+from tests.model.rules.ranking import Ranking
+
+CLAIM_LAPSES_AFTER, ASKING_NOTED_EVERY = 5000, 500
+
+
+class Claims:
+    """What earlier pops tell of claims. Limits go by name."""
+
+    def __init__(self):
+        self.asked_at = {}
+        """When a pop last came, by path."""
+        self.possible = defaultdict(set)
+        """The ids of the jobs that a pop has seen lack room or tokens under a limit."""
+        self.certain = {}
+        """The job that must hold a limit's claim, and until when."""
+
+
+class Choice:
+    """One look for an item by a pop at `path`."""
+
+    def __init__(self, tree, claims, path, host=None, shares_are_settled=True):
+        self._tree, self._claims, self._path = tree, claims, path
+        self._limits = Limits(tree)
+        self._host = host and self._limits.host(host)
+        self._over = cache(self._over)
+        ready = tree.ready_in_line()
+        self._before = cache(Ranking(self._limits, ready, shares_are_settled).surely_before)
+        self._ready = [job for job in ready if not self._is_paused(job) and not self._limits.is_too_big(job)]
+        self._in_reach = [job for job in self._ready if self._is_in_reach(job)]
+        for job in self._in_reach:
+            for limit in self._lacking(job):
+                claims.possible[limit.name].add(job.id)
+        self._free = self._surely_free()
+        self._forget_doubtful_claims()
+
+    def objection(self, job):
+        """Why the pop should not have given this job, or come back empty if it is None."""
+        if job is None:
+            return self._free and f"{self._free[0]} is allowed"
+        if job not in self._in_reach:
+            return "it is not ready, is paused or held, is elsewhere, or can never fit"
+        for limit in self._over(job):
+            if not limit.admits(job, surely=False):
+                return f"it passes {limit}"
+            if claimant := self._robbed_claimant(job, limit):
+                return f"it takes room under {limit} that is claimed by {claimant}"
+        return next((f"{better} goes first" for better in self._free if self._before(better, job)), None)
+
+    def note(self, given):
+        """Records the claims that this pop, having given that job or None, must have made."""
+        tree = self._tree
+        self._claims.asked_at[self._path] = tree.now
+        for job in self._in_reach:
+            limit = self._sole_want(job)
+            if limit and not self._rivals(job, limit) and (not given or self._before(job, given)):
+                self._claims.certain[limit.name] = job, tree.now + CLAIM_LAPSES_AFTER - ASKING_NOTED_EVERY
+
+    def _is_paused(self, job):
+        return self._tree.is_paused(job.queue) or self._tree.settings.of_flow(job.queue, job.flow)["paused"]
+
+    def _is_in_reach(self, job):
+        is_held = self._tree.flow_held_until.get((job.queue, job.flow), 0) > self._tree.now
+        return is_within(job.queue, self._path) and not is_held and (not self._host or self._host.could_hold(job))
+
+    def _over(self, job):
+        limits = [limit for limit in self._limits.over(job) if limit.max or limit.bucket]
+        return [*limits, self._host] if self._host else limits
+
+    def _lacking(self, job):
+        return [limit for limit in self._over(job) if not limit.admits(job, surely=True)]
+
+    # Claims that may exist excuse a pop for passing a job over.
+
+    def _is_asked_for(self, job):
+        asked_at = self._claims.asked_at | {self._path: self._tree.now}
+        return any(self._tree.now < asked_at.get(path, 0) + CLAIM_LAPSES_AFTER for path in lineage(job.queue))
+
+    def _may_claim(self, job, limit):
+        return job.id in self._claims.possible[limit.name] and limit in self._over(job) and self._is_asked_for(job)
+
+    def _may_keep_out(self, claimant, job):
+        def is_too_tight(limit):
+            both = claimant.cost + job.cost
+            lacks_tokens = limit.bucket and (both > limit.burst or not limit.has_tokens(both, surely=True))
+            return lacks_tokens or not limit.has_room(job, reserved_for=claimant)
+
+        return any(
+            self._may_claim(claimant, limit) and is_too_tight(limit) for limit in self._over(job)
+        ) and not self._before(job, claimant)
+
+    def _surely_free(self):
+        """The jobs that fit every limit, and that no job which is stuck itself can be keeping out."""
+        free = [job for job in self._in_reach if not self._lacking(job)]
+        stuck = [job for job in self._ready if job not in free]
+        while stuck:
+            stuck = [job for job in free if any(self._may_keep_out(claimant, job) for claimant in stuck)]
+            free = [job for job in free if job not in stuck]
+        return free
+
+    # Claims that must exist forbid a pop to give a job.
+
+    def _sole_want(self, job):
+        """The max of a node or flow under which the job lacks room, if nothing else can be in its way."""
+        contested = [limit for limit in self._over(job) if self._claims.possible[limit.name]]
+        lacking = self._lacking(job)
+        if len(contested) == 1 and lacking and not lacking[0].is_host and not lacking[0].has_room(job):
+            return lacking[0]
+        return None
+
+    def _rivals(self, job, limit):
+        """The other jobs that may hold the limit's claim in this one's stead."""
+        others = (other for other in self._ready if other is not job and self._may_claim(other, limit))
+        return [other for other in others if not self._before(job, other)]
+
+    def _forget_doubtful_claims(self):
+        for name, (job, until) in list(self._claims.certain.items()):
+            limits = self._over(job) if job in self._ready and self._tree.now < until else []
+            contested = [limit for limit in limits if self._claims.possible[limit.name] or limit in self._lacking(job)]
+            is_held = self._tree.flow_held_until.get((job.queue, job.flow), 0) > self._tree.now
+            if is_held or [limit.name for limit in contested] != [name] or self._rivals(job, contested[0]):
+                del self._claims.certain[name]
+
+    def _robbed_claimant(self, job, limit):
+        claimants = [other for other in self._in_reach if self._sole_want(other) is limit]
+        if limit.name in self._claims.certain:
+            claimants.append(self._claims.certain[limit.name][0])
+        for claimant in claimants:
+            holders = (claimant, *self._rivals(claimant, limit)) if self._before(claimant, job) else ()
+            if holders and not any(holder is job or limit.has_room(job, holder) for holder in holders):
+                return claimant
+        return None

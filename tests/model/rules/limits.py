@@ -1,0 +1,169 @@
+"""What is in use, what fits under which limit, and each node's share."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+
+from tests.model.rules.jobs import is_within, lineage
+
+
+@dataclass
+class Bucket:
+    """The tokens that are missing from a full bucket.
+
+    The rules leave open how a bucket refills across a change of its rate, so this is a range. While the rate stays
+    the same, `least` and `most` are equal.
+    """
+
+    rate: float | None
+    least: float = 0
+    most: float = 0
+    spent_at: int = 0
+
+    def missing(self, now):
+        refill = (now - self.spent_at) * self.rate
+        return max(self.least - refill, 0), max(self.most - refill, 0)
+
+    def spend(self, cost, now):
+        self.least, self.most = (max(missing + cost, 0) for missing in self.missing(now))
+        self.spent_at = now
+
+
+class Buckets(dict):
+    """By the path of a node, or by (path, flow)."""
+
+    def at(self, name, rate):
+        bucket = self.setdefault(name, Bucket(rate))
+        if bucket.rate != rate:
+            bucket.rate, bucket.least = rate, 0
+        return bucket
+
+
+@dataclass(eq=False)
+class Limit:
+    """The max and rate of a node or a flow, or the capacity of a host."""
+
+    name: object
+    max: dict
+    used: Counter
+    now: int
+    bucket: Bucket | None = None
+    burst: float = 0
+    is_host: bool = False
+
+    def _bound(self, resource):
+        # A resource that a host does not list is zero, except seats.
+        return self.max.get(resource, 0 if self.is_host and resource != "seats" else float("inf"))
+
+    def could_hold(self, job):
+        return all(amount <= self._bound(resource) for resource, amount in job.need.items())
+
+    def has_room(self, job, reserved_for=None):
+        reserved = reserved_for.need if reserved_for else {}
+        return all(
+            amount + self.used[resource] + reserved.get(resource, 0) <= self._bound(resource)
+            for resource, amount in job.need.items()
+        )
+
+    def has_tokens(self, cost, surely):
+        """A cost beyond the burst needs a full bucket."""
+        if not self.bucket:
+            return True
+        missing = self.bucket.missing(self.now)[surely]
+        return missing <= max(self.burst - cost, 0) + 1e-6 * self.bucket.rate
+
+    def admits(self, job, surely):
+        return self.has_room(job) and self.has_tokens(job.cost, surely)
+
+
+class Limits:
+    """The limits of a tree at one instant."""
+
+    def __init__(self, tree):
+        self._tree = tree
+        self.node, self.flow, self.share = cache(self.node), cache(self.flow), cache(self.share)
+        self.settings = cache(tree.settings.of)
+
+    def _used(self, counts):
+        """Use is the live leases and the cooldowns, and nothing else."""
+        used = Counter()
+        for lease in filter(counts, self._tree.leases):
+            used.update(lease.job.need)
+        for cooldown in filter(counts, self._tree.cooldowns):
+            used["seats"] += cooldown.job.need["seats"]
+        return used
+
+    def _limit(self, name, most, settings, counts):
+        limit = Limit(name, most, self._used(counts), self._tree.now)
+        bucket = self._tree.buckets.at(name, settings["rate"])
+        if bucket.rate:
+            limit.bucket, limit.burst = bucket, settings["burst"] or max(1, 10 * bucket.rate)
+        return limit
+
+    def node(self, path):
+        settings = self.settings(path)
+        return self._limit(path, settings["max"], settings, lambda hold: is_within(hold.job.queue, path))
+
+    def flow(self, path, flow):
+        settings, name = self._tree.settings.of_flow(path, flow), (path, flow)
+        most = {"seats": settings["max_seats"]} if settings["max_seats"] else {}
+        return self._limit(name, most, settings, lambda hold: (hold.job.queue, hold.job.flow) == name)
+
+    def host(self, name):
+        used = self._used(lambda hold: hold.host == name)
+        return Limit(f"host {name}", self._tree.hosts[name], used, self._tree.now, is_host=True)
+
+    def over(self, job):
+        """From the job's flow up to the root."""
+        return [self.flow(job.queue, job.flow), *map(self.node, reversed(lineage(job.queue)))]
+
+    def is_too_big(self, job):
+        return not all(limit.could_hold(job) for limit in self.over(job))
+
+    def spend(self, job, cost):
+        for limit in self.over(job):
+            if limit.bucket:
+                limit.bucket.spend(cost, self._tree.now)
+
+    def note_rates(self):
+        """Lets every bucket see a change of its rate."""
+        for name in list(self._tree.buckets):
+            self.flow(*name) if isinstance(name, tuple) else self.node(name)
+
+    def _least_on_the_way(self, path, amount_at):
+        least = {}
+        for limit in map(self.node, lineage(path)):
+            for resource in limit.max:
+                amount = amount_at(limit, resource)
+                least[resource] = min(least.get(resource, amount), amount)
+        return least
+
+    def effective_max(self, path):
+        return self._least_on_the_way(path, lambda limit, resource: limit.max[resource])
+
+    def headroom(self, path):
+        return self._least_on_the_way(path, lambda limit, name: max(limit.max[name] - limit.used[name], 0))
+
+    def fair_max(self, path):
+        root, *below = (self.settings(node)["max"] for node in lineage(path))
+        fair_max = dict(sum(map(Counter, self._tree.hosts.values()), Counter())) | +Counter(root)
+        for most in below if fair_max else ():
+            fair_max |= most
+        return fair_max
+
+    def share(self, path, own=False):
+        """With `own`, that of the node's own items, which compete with its children like one more child."""
+
+        def counts(hold):
+            return is_within(hold.job.queue, path, recursive=not own)
+
+        if not any(map(counts, self._tree.leases)):
+            return 0
+        settings = {"guaranteed": {}, "weight": 1} if own else self.settings(path)
+        expected = self.fair_max(path) | settings["guaranteed"]
+        fractions = [
+            used / expected[resource] if expected[resource] else 1
+            for resource, used in self._used(counts).items()
+            if resource in expected
+        ]
+        return max(fractions, default=0) / settings["weight"]

@@ -1,0 +1,119 @@
+"""Puts what the queue returns and what the model holds into forms that can be compared."""
+
+import reprlib
+from collections import Counter, namedtuple
+
+from tests.model.rules.jobs import is_within
+from tests.model.rules.lifecycle import LEASE_RAN_OUT, OUT_OF_ATTEMPTS, TTL_RAN_OUT
+from tests.model.rules.limits import Limits
+
+TOTALS = ("added", "acked", "retried", "failed", "expired")
+_TIMES = {"delay", "at", "ttl", "cooldown", "again", "flow_delay", "backoff", "backoff_max", "remember"}
+
+View = namedtuple("View", "queue key state payload priority ready attempt error ttl flow seats cost cooldown need")
+
+_short = reprlib.Repr()
+_short.maxlist, _short.maxdict, _short.maxother = 20, 20, 90
+brief = _short.repr
+
+
+def for_queue(values):
+    """The model counts in milliseconds, and in tokens a millisecond."""
+
+    def converted(name, value):
+        if name == "rate" and value:
+            return f"{value * 1000:g}/s"
+        return value / 1000 if name in _TIMES else value
+
+    return {name: converted(name, value) for name, value in values.items()}
+
+
+def of_item(item):
+    if item is None:
+        return None
+    known_errors = (LEASE_RAN_OUT, TTL_RAN_OUT, OUT_OF_ATTEMPTS)
+    return View(
+        item.queue,
+        item.key,
+        item.state,
+        repr(item.payload),
+        item.priority,
+        round(item.ready_at * 1000),
+        item.attempt,
+        next((words for words in known_errors if words in (item.error or "")), item.error),
+        item.ttl and round(item.ttl * 1000),
+        item.flow or "",
+        (item.seats, item.cooldown_seats),
+        item.cost,
+        round(item.cooldown * 1000),
+        frozenset(item.resources.items()),
+    )
+
+
+def of_job(job, state):
+    return View(
+        job.queue,
+        job.key,
+        state,
+        repr(job.payload),
+        job.priority,
+        job.ready,
+        max(job.attempts, 1) if state == "dead" else job.attempts + 1,
+        job.error,
+        job.given.get("ttl"),
+        job.flow,
+        (job.seats, job.cooldown_seats),
+        job.cost,
+        job.given.get("cooldown", 0),
+        frozenset(job.given.get("resources", {}).items()),
+    )
+
+
+def of_waiting(job, now):
+    return of_job(job, "ready" if job.ready <= now else "delayed")
+
+
+def predicted_stats(model, limits, path):
+    def here(jobs):
+        return [job for job in jobs if is_within(job.queue, path)]
+
+    waiting, in_line = here(model.waiting), here(model.ready_in_line())
+    return {
+        "ready": sum(job.ready <= model.now for job in waiting),
+        "delayed": sum(job.ready > model.now for job in waiting),
+        "leased": len(here(lease.job for lease in model.leases)),
+        "dead": len(here(model.dead)),
+        "closed": model.is_closed(path),
+        "paused": model.is_paused(path),
+        "oldest_ready_age": max(((model.now - job.ready) / 1000 for job in in_line), default=None),
+        "used": dict(limits.node(path).used),
+        "fair_max": limits.fair_max(path),
+        "effective_max": limits.effective_max(path),
+        "headroom": limits.headroom(path),
+        "share": limits.share(path),
+    }
+
+
+def of_flow_stats(flows):
+    return {(flow.queue, flow.name): (flow.waiting, flow.waiting_seats, flow.running, flow.seats) for flow in flows}
+
+
+def predicted_flows(model, limits):
+    waiting, seats = Counter(), Counter()
+    for job in model.waiting:
+        waiting[job.queue, job.flow] += 1
+        seats[job.queue, job.flow] += job.seats
+    running = Counter((lease.job.queue, lease.job.flow) for lease in model.leases)
+    return {
+        flow: (waiting[flow], seats[flow], running[flow], limits.flow(*flow).used["seats"])
+        for flow in waiting + running
+    }
+
+
+def of_host_stats(host):
+    return host.capacity, host.used, host.running
+
+
+def predicted_host(model, name):
+    host = Limits(model).host(name)
+    return host.max, dict(host.used), sum(lease.host == name for lease in model.leases)

@@ -1,0 +1,102 @@
+"""What the random runs draw from. Few keys and round numbers make collisions and ties common."""
+
+from dataclasses import dataclass, field, replace
+
+PAYLOADS = (None, None, "a", "b", {"n": [1, 2]}, "x" * 1500, "y" * 1500, b"\0\xff" * 900)
+PRIORITIES = (0, 0, 0, 0, 1, 1, 2, -1, 2**31 - 1, -(2**31))
+DURATIONS = (0, 1, 10, 100, 100, 500, 1000, 3000)
+LEASES = (1, 100, 1000, 5000, 30_000, 30_000, 100_000)
+PAUSES = (1, 10, 100, 100, 400, 1000, 2000, 7000)
+LONG_PAUSES = (61_000, 130_000)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The tables give the values to draw for each name. Times are in milliseconds."""
+
+    queues: tuple = ("q",)
+    keys: tuple = ("a", "b", "c", "d", "e", "ab", "a:b", "+a", "é", "k.1")
+    fields: dict = field(default_factory=lambda: {"ttl": (1, 100, 1000, 5000)})
+    settings: dict = field(
+        default_factory=lambda: {
+            "max_attempts": (1, 2, 3, 5, None),
+            "backoff": (0, 100, 1000),
+            "backoff_max": (150, 5000),
+            "max_waiting": (0, 4, 8, None, None, None),
+            "remember": (0, 500, 5000, 100_000),
+        }
+    )
+    flow_settings: dict = field(default_factory=dict)
+    hosts: dict = field(default_factory=dict)
+    pops_on_parents: bool = True
+    first: "Workload | None" = None
+    """Takes this one's place for the first third of a run."""
+
+    def plus(self, fields=(), settings=(), **others):
+        return replace(self, fields=self.fields | dict(fields), settings=self.settings | dict(settings), **others)
+
+
+_RATES = {"rate": (0.001, 0.01, 0.01, 0.5, None, None), "burst": (1, 2, 5, None)}
+_TREE = ("q", "q.a", "q.a.x", "q.a.y", "q.b", "q.ab")
+
+PLAIN = Workload()
+PLAIN_TREE = PLAIN.plus(queues=_TREE, keys=PLAIN.keys[:4], pops_on_parents=False)
+FLOWS = PLAIN.plus(
+    fields={
+        "flow": ("f", "g", "h", "f.g"),
+        "seats": (1, 2, 3),
+        "cost": (0, 0.5, 1, 3),
+        "cooldown": (0, 100, 1000),
+        "cooldown_seats": (0, 1, 2),
+    },
+    settings={"order": ("priority", "fair"), "max": ({"seats": 3}, {"seats": 5}, {"seats": 2}, {}), **_RATES},
+    flow_settings={
+        "weight": (0.5, 1, 3),
+        "max_seats": (1, 2, 4, None),
+        "cooldown": (0, 200),
+        "max_waiting": (2, 5, None, None),
+        "paused": (True, False, False),
+        **_RATES,
+    },
+)
+TREE = PLAIN.plus(
+    queues=_TREE,
+    keys=PLAIN.keys[:5],
+    fields={"seats": (1, 2, 4), "resources": ({"gpu": 1}, {"gpu": 2}, {"memory": 3}, {"gpu": 1, "memory": 2})},
+    settings={
+        "order": ("priority", "fair"),
+        "weight": (0.5, 1, 2, 3),
+        "max": ({"seats": 4}, {"gpu": 2}, {"gpu": 3, "memory": 5}, {"seats": 8, "gpu": 4}, {"gpu": 0}, {}),
+        "guaranteed": ({"seats": 1}, {"gpu": 1}, {"seats": 2, "memory": 2}, {}),
+    },
+)
+HOSTS = TREE.plus(
+    settings={"placement": ("spread", "pack")},
+    hosts={
+        "small": ({"gpu": 1, "seats": 2}, {"gpu": 1, "memory": 2}),
+        "large": ({"gpu": 3, "memory": 5},),
+        "bare": ({"seats": 4},),
+    },
+)
+# More distinct sizes wait at once than there are exact shapes.
+SIZES = HOSTS.plus(
+    keys=tuple(f"k{number}" for number in range(60)),
+    queues=("q", "q.a", "q.b"),
+    fields={"resources": tuple({"memory": size, "disk": size * 7 % 50 + 1} for size in range(1, 100))},
+    settings={"max": ({"memory": 150}, {"memory": 70}, {"disk": 45}, {}), "max_waiting": (None,)},
+    hosts={"small": ({"memory": 45, "disk": 40},), "large": ({"memory": 120, "disk": 60},)},
+)
+EVERYTHING = HOSTS.plus(
+    fields=FLOWS.fields, settings=FLOWS.settings | HOSTS.settings, flow_settings=FLOWS.flow_settings
+)
+
+WORKLOADS = {
+    "plain": PLAIN,
+    "plain-tree": PLAIN_TREE,
+    "flows": FLOWS,
+    "tree": TREE,
+    "hosts": HOSTS,
+    "sizes": SIZES,
+    "everything": EVERYTHING,
+    "plain-then-scheduled": EVERYTHING.plus(first=PLAIN_TREE),
+}
