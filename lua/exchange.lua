@@ -30,11 +30,12 @@ local function each_still_held(granted, visit)
 end
 
 local function take()
+  -- Before upkeep, which ranks the nodes anew if the host changes the total capacity.
+  local host = host_name ~= '' and require('scheduler.hosts').declare(host_name, capacity, true) or nil
   if not run.upkeep(0.8) then return 'again' end
   run.settle()
   local node = nodes.get(call.path)
   local deadline = math.ceil(call.exact_now + lease)
-  local host = host_name ~= '' and require('scheduler.hosts').declare(host_name, capacity, true) or nil
   local take_items = tree.scheduled and require('scheduler.taking') or taking
   local verdict = take_items(node, wanted, string.format('%d', deadline), host)
   if listing.records[1] then

@@ -26,11 +26,32 @@ local function offer_of(top, shape)
   end
 end
 
-local function best_of(offers)
-  local best
-  for _, offer in pairs(offers) do
-    if not best or require('scheduler.claims').before(offer.item, best.item) then best = offer end
-    call.work = call.work + 2
+-- Of offers that pass through one contender, those that pass through its best child.
+local function through_best_child(offers, depth)
+  local by_child, priorities, best = {}, {}, nil
+  for _, offer in ipairs(offers) do
+    local child = offer.flow
+    while child.depth > depth do child = child.parent end
+    local _, priority = ranking.first(child.parent, offer.shape)
+    by_child[child], priorities[child] = by_child[child] or {}, math.max(priorities[child] or priority, priority)
+    table.insert(by_child[child], offer)
+  end
+  for child, priority in pairs(priorities) do
+    if not best or ranking.goes_before(child, priority, best, priorities[best]) then best = child end
+  end
+  call.work = call.work + #offers
+  return by_child[best], best
+end
+
+local function best_of(by_shape, top)
+  local shape, best = next(by_shape)
+  if not shape or not next(by_shape, shape) then return best end
+  local offers, contender = {}, top
+  for _, offer in pairs(by_shape) do offers[#offers + 1] = offer end
+  while offers[2] and not contender.flow do offers, contender = through_best_child(offers, contender.depth + 1) end
+  best = offers[1]
+  for index = 2, #offers do
+    if require('scheduler.claims').before(offers[index].item, best.item) then best = offers[index] end
   end
   return best
 end
@@ -106,7 +127,7 @@ function choosing.best(top, candidates)
   end
   local offers, verdict, set_aside = all_offers(top), 'empty', 0
   while true do
-    local offer = best_of(offers)
+    local offer = best_of(offers, top)
     if not offer then return nil, verdict end
     local obstacle, host = obstacles.find(offer.flow, offer.item, candidates)
     if not obstacle then

@@ -19,11 +19,7 @@ function claims.before(a, b)
   while mine.parent ~= theirs.parent do
     if mine.depth > theirs.depth then mine = mine.parent else theirs = theirs.parent end
   end
-  local my_measures, their_measures = { ranking.measures(mine, a.priority) }, { ranking.measures(theirs, b.priority) }
-  for index, measure in ipairs(my_measures) do
-    if measure ~= their_measures[index] then return measure < their_measures[index] end
-  end
-  return mine.id < theirs.id
+  return ranking.goes_before(mine, a.priority, theirs, b.priority)
 end
 
 local function write(holder, record)
@@ -58,7 +54,8 @@ function claims.of(holder)
   call.work = call.work + 10
   local id, path, host, for_tokens = binary.unpack(RECORD, record)
   local asker, node = host == '' and contenders.get(path) or hosts.get(host), nodes.of_item(id)
-  local lapses = holder.supposed_claim and call.now + 1 or asker and asker.asked_at + LAPSES_AFTER
+  local asked_at = asker and (asker.asked_at or hosts.asked_at(asker, path))
+  local lapses = holder.supposed_claim and call.now + 1 or asked_at and asked_at + LAPSES_AFTER
   local item = node and items.pending(node, id)
   local is_in_line = item and not item.follow_up and item.ready <= call.now
   if is_in_line and lapses and lapses > call.now and is_waiting_for(holder, item) then

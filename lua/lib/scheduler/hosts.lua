@@ -4,15 +4,16 @@ local shares, store, tree = require('scheduler.shares'), require('store'), requi
 
 local hosts = {}
 
-local RECORD, ALIVE_FOR = '>dddI2c0I2c0I4c0', 6000
+local RECORD, ASK = '>ddI2c0I2c0I4c0I2c0', '>I6I2c0'
+local ALIVE_FOR, MOST_ASKS = 6000, 16
 local loaded = {}
 
 local function decode(name, record)
   if not record then return false end
-  local alive_until, asked_at, running, capacity, used, claim = binary.unpack(RECORD, record)
+  local alive_until, running, capacity, used, claim, asks = binary.unpack(RECORD, record)
   call.work = call.work + 3
   return {
-    name = name, alive_until = alive_until, asked_at = asked_at, running = running, capacity_text = capacity,
+    name = name, alive_until = alive_until, asks = asks, running = running, capacity_text = capacity,
     capacity = resources.parse(capacity), used = resources.parse(used), claim = claim,
   }
 end
@@ -36,8 +37,8 @@ end
 
 function hosts.save(host)
   local used = resources.text(host.used)
-  store.write('HSET', store.state, 'h' .. host.name, binary.pack(RECORD, host.alive_until, host.asked_at, host.running,
-    #host.capacity_text, host.capacity_text, #used, used, #host.claim, host.claim))
+  store.write('HSET', store.state, 'h' .. host.name, binary.pack(RECORD, host.alive_until, host.running,
+    #host.capacity_text, host.capacity_text, #used, used, #host.claim, host.claim, #host.asks, host.asks))
 end
 
 local function change_capacity(host, text)
@@ -47,17 +48,39 @@ local function change_capacity(host, text)
   require('scheduler.sweeps').begin('nodes', call.path:match('^[^.]*'))
 end
 
+-- When the host last asked for work at a path; 0 if not of late.
+function hosts.asked_at(host, path)
+  local position = 1
+  while position <= #host.asks do
+    local time, its_path
+    time, its_path, position = binary.unpack(ASK, host.asks, position)
+    if its_path == path then return time end
+  end
+  return 0
+end
+
+local function note_asking(host, path)
+  local asks, position = { binary.pack(ASK, call.now, #path, path) }, 1
+  while position <= #host.asks and #asks < MOST_ASKS do
+    local time, its_path, after = binary.unpack(ASK, host.asks, position)
+    if its_path ~= path and time + ALIVE_FOR > call.now then asks[#asks + 1] = host.asks:sub(position, after - 1) end
+    position = after
+  end
+  host.asks = table.concat(asks)
+end
+
 -- Notes that the host is alive, with this capacity, and whether it is asking for work.
 function hosts.declare(name, capacity, asking)
   local host = hosts.get(name)
   if not host then
-    host = { name = name, asked_at = 0, running = 0, capacity_text = '', capacity = {}, used = {}, claim = '' }
+    host = { name = name, asks = '', running = 0, capacity_text = '', capacity = {}, used = {}, claim = '' }
     loaded[name] = host
     store.write('ZADD', store.catalog, '0', 'h' .. name)
     tree.set_timer('h' .. name, call.now + ALIVE_FOR)
   end
   if capacity ~= host.capacity_text then change_capacity(host, capacity) end
-  host.alive_until, host.asked_at = call.now + ALIVE_FOR, asking and call.now or host.asked_at
+  host.alive_until = call.now + ALIVE_FOR
+  if asking then note_asking(host, call.path) end
   hosts.save(host)
   return host
 end

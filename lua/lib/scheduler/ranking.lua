@@ -24,6 +24,16 @@ function ranking.measures(contender, priority)
   return share, TOP_PRIORITY - priority, time
 end
 
+-- Whether a contender at one priority ranks before a sibling at another.
+function ranking.goes_before(contender, priority, sibling, its_priority)
+  local first, second, third = ranking.measures(contender, priority)
+  local its_first, its_second, its_third = ranking.measures(sibling, its_priority)
+  if first ~= its_first then return first < its_first end
+  if second ~= its_second then return second < its_second end
+  if third ~= its_third then return third < its_third end
+  return contender.id < sibling.id
+end
+
 local function prefix_of(parent, shape)
   local slot = parent.slots[shape]
   slot.prefix = slot.prefix or pack('>I6Bc0', parent.id, #shape, shape)
