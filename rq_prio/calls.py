@@ -10,9 +10,9 @@ from rq_prio.connection.safety import Durability
 from rq_prio.connection.source import Source
 from rq_prio.errors import InvalidInput, LeaseLost
 from rq_prio.item import lease_lost
-from rq_prio.operations import adding, configuring, managing, reading, taking
+from rq_prio.operations import adding, configuring, explaining, managing, reading, taking
 from rq_prio.operations.address import DEFAULT_LEASE, Address, ItemT
-from rq_prio.records import Added, HostStats, IfExists, Stats
+from rq_prio.records import Added, Explanation, HostStats, IfExists, Stats
 from rq_prio.storage import entries, settlements
 from rq_prio.storage.entries import Entry, Fields
 from rq_prio.storage.settings import FLOW, FlowSettings, QueueSettings
@@ -131,6 +131,10 @@ class Calls(Handle[ItemT]):
     async def peek(self) -> ItemT | None:
         """The item that `pop` would give, without taking it."""
         return await reading.peek(self._address)
+
+    async def explain(self, key: str) -> Explanation:
+        """Why the key's item is not running. It takes nothing and claims nothing."""
+        return await explaining.explain(self._address, key)
 
     async def pop(
         self,

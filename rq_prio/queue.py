@@ -32,6 +32,7 @@ class Queue(Handle[Item]):
     get = blocking(Calls[Item].get)
     delete = blocking(Calls[Item].delete)
     peek = blocking(Calls[Item].peek)
+    explain = blocking(Calls[Item].explain)
     pop = blocking(Calls[Item].pop)
     pop_many = blocking(Calls[Item].pop_many)
     ack_many = blocking(Calls[Item].ack_many)

@@ -6,6 +6,25 @@ from typing import Any, Literal, NamedTuple
 IfExists = Literal["merge", "replace", "keep"]
 Outcome = Literal["added", "merged", "replaced", "kept", "follow_up"]
 State = Literal["ready", "delayed", "leased", "dead"]
+Reason = Literal[
+    "absent",
+    "dead",
+    "running",
+    "follow_up",
+    "delayed",
+    "paused",
+    "held",
+    "too_big",
+    "seats",
+    "max",
+    "rate",
+    "claimed",
+    "no_host",
+    "host_full",
+    "behind",
+    "no_worker",
+    "next",
+]
 
 HISTOGRAM_BOUNDS = tuple(4**power / 1000 for power in range(12))
 
@@ -19,6 +38,17 @@ class Added(NamedTuple):
 class _Record:
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
+
+
+@dataclass(frozen=True)
+class Explanation(_Record):
+    """Why an item is not running: a word for programs, and a sentence with the figures."""
+
+    reason: Reason
+    sentence: str
+
+    def __str__(self) -> str:
+        return self.sentence
 
 
 @dataclass(frozen=True)

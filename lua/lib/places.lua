@@ -1,0 +1,48 @@
+-- Counts the ready items that go before an item, by ranks in `waiting`, so that the backlog's size does not matter.
+local call, groups, store, walk = require('call'), require('groups'), require('store'), require('walk')
+
+local places = {}
+
+local LANE_WIDTH, LAST_COUNTER = 2 ^ 32, 2 ^ 53
+
+local function rank_of(score)
+  return store.run('ZCOUNT', store.waiting, '-inf', string.format('(%d', score))
+end
+
+local function count_up_to(score, ready, counter)
+  call.work = call.work + 15
+  return walk.rank_after(score, ready, counter) - rank_of(score)
+end
+
+-- The ready items of a lane above a group's priority, and whether the budget let it count them all.
+local function count_above(group, has_delayed)
+  local own_score, count, entry = tonumber(group.score), 0, nil
+  if not has_delayed then return rank_of(own_score) - rank_of(group.lane * LANE_WIDTH), true end
+  while call.work < call.budget do
+    entry = store.range(store.awake, 'g' .. group.name:sub(1, 3), '1', entry)[1]
+    local score = entry and tonumber(groups.named(group.node, entry, 2).score)
+    if not score or score >= own_score then return count, true end
+    count = count + count_up_to(score, call.now, LAST_COUNTER)
+  end
+  return count, false
+end
+
+-- How many ready items of `lanes` go before the ready `item`, and whether that is exact or a lower bound.
+function places.ahead_of(item, lanes)
+  local prefix = 'd' .. item.node.id
+  local has_delayed = store.range(store.catalog, prefix, '1', prefix .. require('binary').pack('>I6', call.now + 1))[1]
+  local count, is_exact = 0, true
+  for _, lane in ipairs(lanes) do
+    if call.work >= call.budget and lane ~= item.lane then
+      is_exact = false
+    else
+      local group = groups.get(item.node, lane, item.priority)
+      local above, is_whole = count_above(group, has_delayed)
+      count = count + above + count_up_to(tonumber(group.score), item.ready, item.counter - 1)
+      is_exact = is_exact and is_whole
+    end
+  end
+  return count, is_exact
+end
+
+return places

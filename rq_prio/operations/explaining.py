@@ -1,0 +1,147 @@
+"""Puts into words what lua/explain.lua found. It decides nothing itself."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from rq_prio import units
+from rq_prio.operations.address import Address
+from rq_prio.phrases import counted, quantity, span
+from rq_prio.records import Explanation, Reason
+from rq_prio.storage import names
+
+_Figures = dict[str, Any]
+_LAST_MOMENT = 253402300799999
+
+
+def _quoted(text: str) -> str:
+    return repr(text if len(text) <= 120 else text[:119] + "…")
+
+
+def _amount(figures: _Figures, name: str) -> str:
+    return quantity(units.amount(figures["resource"], figures[name]))
+
+
+def _need(figures: _Figures) -> str:
+    if figures["resource"] == "seats":
+        return f"It needs {counted(figures['need'], 'seat')}"
+    return f"It needs {_amount(figures, 'need')} {figures['resource']}"
+
+
+def _use(figures: _Figures) -> str:
+    return f"{_amount(figures, 'used')} of {_amount(figures, 'limit')}"
+
+
+def _remaining(figures: _Figures) -> str:
+    return span((figures["due"] - figures["now"]) / 1000)
+
+
+def _holder(figures: _Figures) -> str:
+    """Whose limit it is."""
+    if "at" not in figures:
+        return f"the host {_quoted(figures['host'])}"
+    if "at_flow" not in figures:
+        return f"the queue {figures['at']}"
+    return f"its flow {_quoted(figures['at_flow'])}" if figures["at_flow"] else "its unnamed flow"
+
+
+def _other(figures: _Figures) -> str:
+    flow = f", flow {_quoted(figures['other_flow'])}" if figures["other_flow"] else ""
+    return f"{_quoted(figures['other_key'])} ({figures['other_queue']}{flow}, priority {figures['other_priority']})"
+
+
+def _last_error(figures: _Figures) -> str:
+    lines = figures.get("error", "").strip().splitlines()
+    return f": {_quoted(lines[-1])}" if lines else ""
+
+
+def _lease(figures: _Figures) -> str:
+    host = f" on the host {_quoted(figures['host'])}" if figures["host"] else ""
+    return (
+        f"began {span((figures['now'] - figures['started']) / 1000)} ago{host}, "
+        f"and its lease ends in {_remaining(figures)} unless it is renewed"
+    )
+
+
+def _delayed(figures: _Figures) -> str:
+    moment = datetime.fromtimestamp(min(figures["due"], _LAST_MOMENT) // 1000, UTC)
+    attempts = figures["attempts"]
+    cause = f", after {counted(attempts, 'failed attempt')}{_last_error(figures)}" if attempts else ""
+    return f"It is delayed for another {_remaining(figures)}, until {moment:%Y-%m-%d %H:%M:%S} UTC{cause}."
+
+
+def _dead(figures: _Figures) -> str:
+    attempts = f" after {counted(figures['attempts'], 'attempt')}" if figures["attempts"] else ""
+    return f"It went to the dead letters{attempts}{_last_error(figures)}."
+
+
+def _claimed(figures: _Figures) -> str:
+    if "resource" not in figures:
+        return f"The next tokens of {_holder(figures)} are kept for {_other(figures)}, which ranks before it."
+    return (
+        f"{_need(figures)}, but the room that is free in {_holder(figures)} ({_use(figures)} in use) "
+        f"is kept for the wider item {_other(figures)}, which ranks before it."
+    )
+
+
+def _no_host(figures: _Figures) -> str:
+    others = f", and no other of the {figures['hosts']:,} live hosts could hold it" if figures["hosts"] > 1 else ""
+    return f"{_need(figures)}, but {_holder(figures)} has {_amount(figures, 'limit')} in all{others}."
+
+
+def _host_full(figures: _Figures) -> str:
+    others = ", and no other host has room for it" if figures["hosts"] > 1 else ""
+    return f"{_need(figures)}, but {_holder(figures)} has {_use(figures)} in use{others}."
+
+
+def _behind(figures: _Figures) -> str:
+    ahead = "at least " * (not figures["exact"]) + counted(figures["ahead"], "ready item")
+    rivals = figures.get("flows", 1) - 1
+    if not rivals:
+        place = f"It is behind {ahead}"
+    else:
+        flow = f"its flow {_quoted(figures['flow'])}" if figures["flow"] else "its queue's unnamed flow"
+        own_place = f"behind {ahead} of" if figures["ahead"] or not figures["exact"] else "first in"
+        place = f"It is {own_place} {flow}, which shares {figures['top']} with {counted(rivals, 'other flow')}"
+        place += f"; next to run is {_other(figures)}" if "other_key" in figures else ""
+    return place + ("." if figures["heard"] else "; no worker is listening.")
+
+
+_SENTENCES: dict[Reason, Callable[[_Figures], str]] = {
+    "absent": lambda figures: (
+        f"{figures['queue']} has no item with the key {_quoted(figures['key'])}: "
+        "it has finished, was deleted, or was never added here."
+    ),
+    "dead": _dead,
+    "running": lambda figures: f"It is running: attempt {figures['attempts'] + 1} {_lease(figures)}.",
+    "follow_up": lambda figures: f"It waits for an earlier run of its key, which {_lease(figures)}.",
+    "delayed": _delayed,
+    "paused": lambda figures: f"It waits because {_holder(figures)} is paused.",
+    "held": lambda figures: f"A retry has held {_holder(figures)} back for another {_remaining(figures)}.",
+    "too_big": lambda figures: (
+        f"{_need(figures)}, but the max of {_holder(figures)} is {_amount(figures, 'limit')}, "
+        "so it cannot run until that is raised."
+    ),
+    "seats": lambda figures: f"{_need(figures)}, but {_holder(figures)} has {_use(figures)} in use (max_seats).",
+    "max": lambda figures: f"{_need(figures)}, but {_holder(figures)} has {_use(figures)} in use (max).",
+    "rate": lambda figures: (
+        f"The rate of {_holder(figures)}, {figures['rate']}, is spent; "
+        f"it has tokens for this item in {_remaining(figures)}."
+    ),
+    "claimed": _claimed,
+    "no_host": _no_host,
+    "host_full": _host_full,
+    "behind": _behind,
+    "no_worker": lambda figures: f"It is next in line, but no worker is listening on {figures['queue']} or above it.",
+    "next": lambda _: "It is next in line, and runs as soon as a worker has room.",
+}
+
+
+async def explain(address: Address[Any], key: str) -> Explanation:
+    word, _, found = await address.finish("explain", names.encode_key(key))
+    figures = {
+        name.decode(): value.decode(errors="replace") if isinstance(value, bytes) else value
+        for name, value in zip(found[::2], found[1::2], strict=True)
+    }
+    reason = word.decode()
+    return Explanation(reason, _SENTENCES[reason](figures | {"queue": address.path, "key": key}))
