@@ -85,31 +85,50 @@ def _guaranteed(document: Document) -> Counter[str]:
 
 def _check_under(documents: Mapping[str, Document], whose: str, guaranteed: Mapping[str, int], path: str) -> None:
     for above in _lineage(path):
-        in_force = documents.get(above.rpartition(".")[0] + CHILDREN, {}) | documents[above]
+        in_force = documents.get(above.rpartition(".")[0] + CHILDREN, {}) | documents.get(above, {})
         settings.check_guarantees(whose, guaranteed, above, in_force.get("max"))
+
+
+def _check_guarantees(documents: Mapping[str, Document], path: str, suffix: str) -> None:
+    """Refuses a document whose guarantees pass a max on the way to the root. `documents` are by path + suffix."""
+    document = documents[path + suffix]
+    if suffix == PROMISED:
+        _check_under(documents, f"the children of {path}", document, path)
+    elif suffix == CHILDREN:
+        settings.check_guarantees(path + CHILDREN, _guaranteed(document), path + CHILDREN, document.get("max"))
+        _check_under(documents, f"each child of {path}", _guaranteed(document), path)
+    elif suffix == OWN:
+        _check_under(documents, path, _guaranteed(document), path)
 
 
 def _guarantee_changes(documents: Mapping[str, Document], change: Change) -> list[Change]:
     """Checks the guarantees round a change. Returns the new sum for the parent, and the documents relied on."""
-    path, guaranteed = change.path, _guaranteed(change.new)
-    after = {**documents, path + change.suffix: change.new}
-    if change.suffix == CHILDREN:
-        settings.check_guarantees(path + CHILDREN, guaranteed, path + CHILDREN, change.new.get("max"))
-        _check_under(after, f"each child of {path}", guaranteed, path)
-        return []
-    promised = documents[path + PROMISED]
-    _check_under(after, path, guaranteed, path)
-    _check_under(after, f"the children of {path}", promised, path)
-    changes = [Change(path, PROMISED, promised, promised)]
-    if parent := path.rpartition(".")[0]:
-        old_sum = documents[parent + PROMISED]
-        new_sum = dict(Counter(old_sum) - _guaranteed(change.old) + guaranteed)
-        _check_under(after, f"the children of {parent}", new_sum, parent)
-        changes += [
-            Change(parent, PROMISED, old_sum, new_sum),
-            Change(parent, OWN, documents[parent], documents[parent]),
-        ]
+    path, changes = change.path, []
+    if change.suffix == OWN:
+        changes.append(Change(path, PROMISED, documents[path + PROMISED], documents[path + PROMISED]))
+        if parent := path.rpartition(".")[0]:
+            old_sum = documents[parent + PROMISED]
+            new_sum = dict(Counter(old_sum) - _guaranteed(change.old) + _guaranteed(change.new))
+            changes += [
+                Change(parent, PROMISED, old_sum, new_sum),
+                Change(parent, OWN, documents[parent], documents[parent]),
+            ]
+    after = {**documents, **{each.path + each.suffix: each.new for each in (change, *changes)}}
+    for each in (change, *changes):
+        _check_guarantees(after, each.path, each.suffix)
     return changes
+
+
+def checked_as_whole(documents: Mapping[tuple[str, str], Document]) -> dict[tuple[str, str], Document]:
+    """All the documents of some trees, checked against each other and with the sums of their guarantees."""
+    whole = dict(documents)
+    for (path, suffix), document in documents.items():
+        if suffix == OWN and (parent := path.rpartition(".")[0]):
+            whole[parent, PROMISED] = dict(Counter(whole.get((parent, PROMISED))) + _guaranteed(document))
+    by_name = {path + suffix: document for (path, suffix), document in whole.items()}
+    for path, suffix in whole:
+        _check_guarantees(by_name, path, suffix)
+    return whole
 
 
 async def _revise(address: Address[Any], suffix: str, given: Document, unset: Sequence[str]) -> None:

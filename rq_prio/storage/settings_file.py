@@ -1,0 +1,115 @@
+"""Reads a TOML file of queues and flows into settings documents."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from rq_prio import units
+from rq_prio.errors import InvalidInput
+from rq_prio.storage import names, settings
+from rq_prio.storage.settings import Document, Kind
+
+_Keys = tuple[str, ...]
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+DURATIONS = {name for name, kind in (settings.QUEUE | settings.FLOW).items() if kind is settings.DURATION}
+
+
+class Owner(NamedTuple):
+    """Whose settings a document holds."""
+
+    queue: str
+    """A path, or one like `org.*`."""
+    flow: str | None = None
+
+
+def _dotted(keys: _Keys) -> str:
+    return ".".join(key if _BARE_KEY.fullmatch(key) else json.dumps(key[:100], ensure_ascii=False) for key in keys)
+
+
+@contextmanager
+def _naming(keys: _Keys) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{_dotted(keys)}: {error}") from None
+
+
+def _table(keys: _Keys, value: Any, example: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{_dotted(keys)}: expected a table such as {example}, not {units.shown(value)}.")
+    return value
+
+
+def _value(name: str, value: Any) -> Any:
+    """TOML has neither durations nor None."""
+    if isinstance(value, str) and value.strip().lower() == "none":
+        return None
+    return units.parse_duration(value) if name in DURATIONS and isinstance(value, str) else value
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.documents: dict[Owner, Document] = {}
+
+    def _set(self, keys: _Keys, owner: Owner, kinds: Mapping[str, Kind], value: Any) -> None:
+        name, document = keys[-1], self.documents.setdefault(owner, {})
+        with _naming(keys):
+            settings.check_names(kinds, [name])
+            if name in document:
+                raise InvalidInput(f"{name} is set twice for {owner.queue}.")
+            document |= settings.encode(kinds, {name: _value(name, value)})
+
+    def _read_flows(self, keys: _Keys, path: str, flows: Any) -> None:
+        if path.endswith(".*"):
+            raise InvalidInput(f"{_dotted(keys)}: put them under {path[:-2]}; its children inherit its flows.")
+        for flow, values in _table(keys, flows, f"[{_dotted(keys)}.NAME]").items():
+            with _naming((*keys, flow)):
+                names.encode_flow(flow)
+            for name, value in _table((*keys, flow), values, f'[{_dotted(keys)}."*"], for every flow').items():
+                if isinstance(value, dict) and name not in settings.QUEUE | settings.FLOW:
+                    whole = _dotted((*keys, f"{flow}.{name}"))
+                    raise InvalidInput(f"{_dotted((*keys, flow, name))}: quote a name with a dot, as in [{whole}].")
+                self._set((*keys, flow, name), Owner(path, flow), settings.FLOW, value)
+
+    def _read_child(self, keys: _Keys, path: str, table: dict[str, Any]) -> None:
+        """A misspelt table would otherwise be taken for a queue."""
+        has_strangers = any(not isinstance(value, dict) and name not in settings.QUEUE for name, value in table.items())
+        meant = get_close_matches(keys[-1].lower(), ["max", "guaranteed"], 1, 0.75) if has_strangers else []
+        if meant or keys[-1].lower() in ("flow", "flows"):
+            raise InvalidInput(
+                f"{_dotted(keys)}: did you mean {meant[0] if meant else 'flows'}? "
+                f'For a queue of this name, write ["{path}"].'
+            )
+        self.read_queue(keys, path, table)
+
+    def read_queue(self, keys: _Keys, path: str, table: dict[str, Any]) -> None:
+        with _naming(keys):
+            names.check_path(path.removesuffix(".*"))
+        self.documents.setdefault(Owner(path), {})
+        for name, value in table.items():
+            if name == "flows":
+                self._read_flows((*keys, name), path, value)
+            elif isinstance(value, dict) and name not in settings.QUEUE:
+                self._read_child((*keys, name), f"{path}.{name}", value)
+            else:
+                self._set((*keys, name), Owner(path), settings.QUEUE, value)
+
+
+def read(text: str) -> dict[Owner, Document]:
+    """Every queue that the file names has a document, even if that is empty."""
+    try:
+        top = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"It is not valid TOML: {error}.") from None
+    tables = {(path,): table for path, table in top.items() if path != "queues"}
+    wrapped = _table(("queues",), top.get("queues", {}), "[queues.NAME]")
+    reader = _Reader()
+    for keys, table in (tables | {("queues", path): table for path, table in wrapped.items()}).items():
+        reader.read_queue(keys, keys[-1], _table(keys, table, "[org.team], with a queue's settings below it"))
+    if not reader.documents:
+        raise InvalidInput("It names no queue. Write a table such as [org.team] for each.")
+    return reader.documents
