@@ -1,6 +1,7 @@
 """Gets a command to the primary of its tree, through restarts, failovers and moving slots."""
 
 import random
+import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from redis import exceptions
 from rq_prio.connection import safety
 from rq_prio.connection.link import Link, Server
 from rq_prio.connection.source import Source
-from rq_prio.errors import QueueFull, RqPrioError, ServerRefused, Unavailable
+from rq_prio.errors import InvalidInput, QueueFull, RqPrioError, ServerRefused, Unavailable
 from rq_prio.storage.scripts import Script
 
 R = TypeVar("R")
@@ -24,7 +25,7 @@ FAILURES = (redis.RedisError, exceptions.RedisClusterException, OSError, safety.
 _ASKING = pack_command((b"ASKING",))
 _REFUSALS = (exceptions.AuthenticationError, exceptions.NoPermissionError, exceptions.AuthorizationError)
 _ELSEWHERE = (exceptions.ReadOnlyError, exceptions.ClusterDownError, exceptions.MovedError)
-_PASSING = ("BUSY", "NOREPLICAS", "UNBLOCKED", "MISCONF", "WAIT cannot be used with replica", "non local key")
+_PASSING = re.compile("BUSY|NOREPLICAS|UNBLOCKED|MISCONF|cannot be used with replica|non local key|cluster is down")
 
 
 class Attempts:
@@ -35,22 +36,30 @@ class Attempts:
         self._failures = 0
         self.moving_to: tuple[str, int] | None = None
 
-    def _is_final(self, error: Exception) -> RqPrioError | None:
+    def _is_final(self, error: Exception, server: Server | None) -> RqPrioError | None:
         text = str(error).partition(" script: ")[0]
         if isinstance(error, _REFUSALS) or "ACL failure" in text or "user executing the script" in text:
             return ServerRefused(f"{self._source} refused the login or a command: {text} Check the user and its ACL.")
         if isinstance(error, exceptions.OutOfMemoryError) or "used memory > 'maxmemory'" in text:
             return QueueFull("Redis is out of memory, and nothing was written. Drain the queue or raise maxmemory.")
+        if isinstance(error, exceptions.MovedError) and server and not server.is_cluster:
+            return InvalidInput(f"{self._source} is one node of a Cluster. Pass a RedisCluster, or the node's URL.")
         passes = isinstance(error, (*_ELSEWHERE, exceptions.AskError, exceptions.TryAgainError))
-        if isinstance(error, redis.ResponseError) and not passes and not any(word in text for word in _PASSING):
+        if isinstance(error, redis.ResponseError) and not passes and not _PASSING.search(text):
             return RqPrioError(f"{self._source} answered with an error: {error}")
         return None
+
+    def _unavailable(self, error: Exception) -> Unavailable:
+        cause = str(error).rstrip(".") or "no answer in time"
+        if isinstance(error, safety.Unconfirmed):
+            return Unavailable(f"{self._source} took the write, but may yet lose it: {cause}.")
+        return Unavailable(f"{self._source} is unavailable: {cause}. Check that it runs and can be reached.")
 
     async def after(self, error: Exception, server: Server | None) -> None:
         """Returns when it is time for the next attempt."""
         if isinstance(error, RqPrioError):
             raise error
-        if final := self._is_final(error):
+        if final := self._is_final(error, server):
             raise final from None
         is_moving = isinstance(error, exceptions.AskError) and not isinstance(error, exceptions.MovedError)
         self.moving_to = (error.host, error.port) if is_moving else None  # type: ignore[attr-defined]
@@ -58,10 +67,7 @@ class Attempts:
             await self._link.give_up_on(server)
         # A connection that went stale while idle deserves a second try, however long it took to find out.
         if time.monotonic() >= self._give_up_at and self._failures:
-            cause = str(error).rstrip(".") or "no answer in time"
-            raise Unavailable(
-                f"{self._source} is unavailable: {cause}. Check that it runs and can be reached."
-            ) from None
+            raise self._unavailable(error) from None
         if self._failures and not is_moving:
             await self._link.driver.sleep(min(0.005 * 2 ** min(self._failures, 8), 0.3) * random.uniform(0.5, 1))
         self._failures += 1
@@ -98,9 +104,9 @@ async def deliver(
             server = (not moving_to and link.routes.get(keys[0])) or await link.server_for(keys[0], moving_to)
             line = server.take_line()
             wire = line.wire
-            if line.checked_at is None or (durability and began - line.checked_at > safety.RECHECK_AFTER):
+            if began > server.check_due and (durability or server.checks_every_call):
                 await safety.check_server(link, line)
-            if durability and durability.fsync and not line.can_sync:
+            if durability and durability.fsync and not server.can_sync:
                 await safety.check_fsync(line)
             if moving_to:
                 await wire.send(_ASKING)
@@ -112,8 +118,8 @@ async def deliver(
                 meanwhile()
                 meanwhile = None
             reply = await wire.read()
-            if durability and (line.has_replica or durability.replicas or durability.fsync):
-                await safety.confirm(line, durability)
+            if durability and (server.has_replica or durability.replicas or durability.fsync):
+                await safety.confirm(link, line, durability)
         except BaseException as error:
             # After an error reply the connection is still in step. After anything else it may not be.
             if line and isinstance(error, redis.ResponseError) and not line.server.has_failed:
@@ -129,6 +135,7 @@ async def deliver(
                 raise
         else:
             if server.has_failed:
+                link.routes.pop(keys[0], None)  # Another thread may have set it just as the server failed.
                 await wire.close()
             else:
                 server.idle_lines.append(line)

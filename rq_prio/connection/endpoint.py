@@ -132,7 +132,6 @@ def _verification(text: str) -> str:
 
 _TEXT = (str, "text")
 _SECONDS = (_seconds, "a positive number of seconds")
-_WHOLE_NUMBER = (_whole_number, "a whole number")
 _FLAG = (_flag, "true or false")
 _OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "db": (_whole_number, "a database number, as in redis://localhost:6379/0"),
@@ -142,8 +141,6 @@ _OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "socket_timeout": _SECONDS,
     "socket_connect_timeout": _SECONDS,
     "socket_keepalive": _FLAG,
-    "health_check_interval": _WHOLE_NUMBER,
-    "max_connections": _WHOLE_NUMBER,
     "ssl_ca_certs": _TEXT,
     "ssl_certfile": _TEXT,
     "ssl_keyfile": _TEXT,
@@ -153,7 +150,15 @@ _OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "sentinel_password": _TEXT,
 }
 # Passed over, so that the URL which an application has for its own client works here too.
-_OURS_TO_SET = {"decode_responses", "encoding", "protocol", "retry_on_timeout", "retry_on_error"}
+_OURS_TO_SET = {
+    "decode_responses",
+    "encoding",
+    "health_check_interval",
+    "max_connections",
+    "protocol",
+    "retry_on_timeout",
+    "retry_on_error",
+}
 
 
 def _option(name: str, text: str) -> object:

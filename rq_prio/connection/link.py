@@ -1,5 +1,6 @@
 """The connections that the queues of one URL or client share, in one process and event loop."""
 
+import math
 import os
 import weakref
 from typing import Any
@@ -8,26 +9,35 @@ import redis
 import redis.asyncio
 
 from rq_prio.connection.drivers import Driver, Wire
+from rq_prio.connection.sentinels import POOLS, Sentinels, View
 
 _CLUSTERS = (redis.RedisCluster, redis.asyncio.RedisCluster)
 
 
 class Line:
-    """A connection for commands, and what it last learnt of its server."""
+    """A connection for commands."""
 
     def __init__(self, wire: Wire, server: "Server") -> None:
         self.wire, self.server = wire, server
-        self.checked_at: float | None = None
-        self.has_replica = self.can_sync = False
 
 
 class Server:
     """The primary that holds some trees. One that has failed is not used again, nor is any of its connections."""
 
-    def __init__(self, driver: Driver, connection_class: Any, options: dict[str, Any], is_cluster: bool) -> None:
+    def __init__(
+        self, driver: Driver, connection_class: Any, options: dict[str, Any], is_cluster: bool, view: View | None
+    ) -> None:
         self._driver, self._connection_class, self._options = driver, connection_class, options
         self.is_cluster = is_cluster
+        self.view = view
+        """What the Sentinels last said of it, if there are any."""
         self.has_failed = False
+        self.check_due = -math.inf
+        self.checks_every_call = True
+        """Whether any call makes a check that is due, or only one that waits for replicas."""
+        self.has_replica = self.can_sync = False
+        self.replicas_in_step = 0
+        """Counted under Sentinel only."""
         self.idle_lines: list[Line] = []
         self.idle_listeners: dict[bytes, list[Any]] = {}
 
@@ -67,8 +77,10 @@ class Link:
         self.driver, self._url = driver, url
         self._given_client = client and weakref.ref(client)
         self._own_client: Any = None
-        self._servers: dict[str, Server] = {}
+        self._servers: dict[object, Server] = {}
         self._knows_slots = False
+        self.sentinels: Sentinels | None = None
+        self.has_warned_of_info = False
         self._callers: list[Caller] = []
         self.routes: dict[bytes, Server] = {}
         """By the first key of a tree."""
@@ -98,7 +110,8 @@ class Link:
     async def server_for(self, key: bytes, at: tuple[str, int] | None = None) -> Server:
         """The primary of a tree. `at` names the Cluster node that the tree is moving to."""
         client = await self.client()
-        is_cluster = isinstance(client, _CLUSTERS)
+        is_cluster, view = isinstance(client, _CLUSTERS), None
+        address: tuple[str, int] | tuple[()]
         if is_cluster:
             if not self._knows_slots:
                 await self.driver.learn_slots(client)
@@ -106,15 +119,17 @@ class Link:
             node = client.nodes_manager.get_node_from_slot(client.keyslot(key))
             if at:
                 at = client.nodes_manager.remap_host_port(*at)
-            host, port = at or (node.host, node.port)
-            name, source = f"{host}:{port}", self.driver.node_options(client, node)
-            options = source.connection_kwargs | {"host": host, "port": port}
+            address, source = at or (node.host, node.port), self.driver.node_options(client, node)
+        elif isinstance(client.connection_pool, POOLS):
+            source = self.sentinels = self.sentinels or Sentinels(self.driver, client.connection_pool)
+            view = await source.primary()
+            address = view.address
         else:
-            name, source = "", client.connection_pool
-            options = source.connection_kwargs
-        server = self._servers.get(name)
+            address, source = (), client.connection_pool
+        server = self._servers.get(address)
         if not server or server.has_failed:
-            server = self._servers[name] = Server(self.driver, source.connection_class, options, is_cluster)
+            options = source.connection_kwargs | dict(zip(("host", "port"), address, strict=False))
+            server = self._servers[address] = Server(self.driver, source.connection_class, options, is_cluster, view)
         if not at:
             self.routes[key] = server
         return server

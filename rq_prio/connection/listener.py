@@ -37,8 +37,10 @@ class Listener:
             await listener.wire.read()
         except redis.exceptions.NoPermissionError:
             pass  # It will hear nothing, and its pop falls back on the safety timer.
-        except BaseException:
+        except BaseException as error:
             await listener.wire.close()
+            if isinstance(error, FAILURES):
+                await link.give_up_on(server)
             raise
         return listener
 

@@ -1,22 +1,25 @@
 """Whether a server can keep our data, and whether a write has reached its replicas and its disk."""
 
 import logging
+import re
 import time
 from typing import NamedTuple
 
 import redis
 from hiredis import pack_command
 
-from rq_prio.connection.link import Line, Link
+from rq_prio.connection.drivers import Wire
+from rq_prio.connection.link import Line, Link, Server
 from rq_prio.errors import ServerRefused
 
 log = logging.getLogger("rq_prio")
 
-RECHECK_AFTER = 5.0
+_RECHECK_AFTER = 1.0
 # A primary that loses its replicas may be one that a failover is leaving behind. This outlasts a failover.
 _MISS_REPLICAS_FOR = 30.0
-_WAIT_MILLISECONDS = 1500
+_MILLISECONDS_FOR_ONE, _MILLISECONDS_FOR_ALL, _MILLISECONDS_FOR_DISK = 1500, 200, 3000
 _INFO = pack_command((b"INFO", b"memory", b"replication"))
+_REPLICA_LAG = re.compile(r"state=online,.*\blag=(\d+)")
 
 
 class Durability(NamedTuple):
@@ -30,63 +33,98 @@ class Unconfirmed(Exception):
 
 
 async def check_server(link: Link, line: Line) -> None:
-    await line.wire.send(_INFO)
-    try:
-        text = (await line.wire.read()).decode(errors="replace")
-    except redis.exceptions.NoPermissionError:
-        text = ""
-        if line.checked_at is None:
-            log.warning("The ACL forbids INFO, so the eviction policy and the replicas cannot be checked.")
-    except redis.ResponseError as error:
-        if "unknown command" not in str(error):
-            raise
-        text = ""
+    server, text = line.server, await _read_info(link, line.wire)
     info = dict(row.split(":", 1) for row in text.splitlines() if ":" in row)
     policy = info.get("maxmemory_policy", "")
     if policy.startswith("allkeys") and info.get("maxmemory") != "0":
         raise ServerRefused(
             f"Redis may evict the queue's keys: its maxmemory-policy is {policy}. Set maxmemory-policy to noeviction."
         )
-    line.checked_at = now = time.monotonic()
-    primary = info.get("master_replid", "")
-    if "state=online" in text:
+    lags = [int(lag) for lag in _REPLICA_LAG.findall(text)]
+    if server.view:
+        # A replica that is missing may have been promoted.
+        if len(lags) < max(server.view.replicas, server.replicas_in_step):
+            await _check_still_primary(link, server)
+        server.replicas_in_step = sum(lag <= 1 for lag in lags)
+    server.has_replica = _expects_replica(link, info.get("master_replid", ""), bool(lags))
+    server.check_due, server.checks_every_call = time.monotonic() + _RECHECK_AFTER, bool(server.view)
+
+
+async def _read_info(link: Link, wire: Wire) -> str:
+    await wire.send(_INFO)
+    try:
+        return str(await wire.read(), errors="replace")
+    except redis.exceptions.NoPermissionError:
+        if not link.has_warned_of_info:
+            link.has_warned_of_info = True
+            log.warning("The ACL forbids INFO, so the eviction policy and the replicas cannot be checked.")
+    except redis.ResponseError as error:
+        if "syntax error" in str(error):
+            raise ServerRefused("This server is too old: rq-prio needs Redis 7.0 or Valkey.") from None
+        if "unknown command" not in str(error):
+            raise
+    return ""
+
+
+def _expects_replica(link: Link, primary: str, has_one: bool) -> bool:
+    now = time.monotonic()
+    if has_one:
         link.replicas_seen[primary] = now
     elif now - link.replicas_seen.get(primary, now) > _MISS_REPLICAS_FOR:
         link.replicas_seen.pop(primary, None)
         log.warning("Redis has lost its replicas; adds no longer wait for one.")
-    line.has_replica = primary in link.replicas_seen
+    return primary in link.replicas_seen
 
 
-async def confirm(line: Line, durability: Durability) -> None:
+async def _check_still_primary(link: Link, server: Server) -> None:
+    assert link.sentinels and server.view
+    view = await link.sentinels.primary()
+    if view.address != server.view.address:
+        raise redis.ReadOnlyError("the Sentinels have chosen another primary")
+    server.view = view
+
+
+async def confirm(link: Link, line: Line, durability: Durability) -> None:
     """Waits on the connection that wrote, which is the only one that Redis answers this for."""
-    replicas = int(line.has_replica) if durability.replicas is None else durability.replicas
-    if replicas:
-        await line.wire.send(pack_command((b"WAIT", replicas, _WAIT_MILLISECONDS)))
-        if (confirmed := await line.wire.read(_WAIT_MILLISECONDS / 1000)) < replicas:
-            raise Unconfirmed(f"{confirmed} of {replicas} replicas confirmed the write (see replicas=)")
-    if durability.fsync:
-        await line.wire.send(pack_command((b"WAITAOF", 1, 0, 2 * _WAIT_MILLISECONDS)))
-        try:
-            on_disk, _ = await line.wire.read(2 * _WAIT_MILLISECONDS / 1000)
-        except redis.ResponseError as error:
-            raise _cannot_sync(error) from None
-        if not on_disk:
-            raise Unconfirmed("the write did not reach the disk in time")
+    server, wire = line.server, line.wire
+    if durability.replicas:
+        await _require_replicas(wire, durability.replicas)
+    elif durability.replicas is None and server.replicas_in_step > 1:
+        # A manual failover promotes one replica while the others go on confirming the old primary's writes.
+        wanted = server.replicas_in_step
+        if (confirmed := await _wait(wire, wanted, _MILLISECONDS_FOR_ALL)) < wanted:
+            await _require_replicas(wire, 1)
+            await _check_still_primary(link, server)
+            server.replicas_in_step = confirmed
+    elif durability.replicas is None and server.has_replica:
+        await _require_replicas(wire, 1)
+    if durability.fsync and not await _sync(wire, _MILLISECONDS_FOR_DISK):
+        raise Unconfirmed("it did not reach the disk in time")
+
+
+async def _wait(wire: Wire, replicas: int, milliseconds: int) -> int:
+    await wire.send(pack_command((b"WAIT", replicas, milliseconds)))
+    return int(await wire.read(milliseconds / 1000))
+
+
+async def _require_replicas(wire: Wire, replicas: int) -> None:
+    if (confirmed := await _wait(wire, replicas, _MILLISECONDS_FOR_ONE)) < replicas:
+        raise Unconfirmed(f"{confirmed} of {replicas} replicas have it (see replicas=)")
 
 
 async def check_fsync(line: Line) -> None:
     """Refuses before the write where the server could not confirm it afterwards."""
-    await line.wire.send(pack_command((b"WAITAOF", 1, 0, 1)))
+    await _sync(line.wire, 1)
+    line.server.can_sync = True
+
+
+async def _sync(wire: Wire, milliseconds: int) -> bool:
+    await wire.send(pack_command((b"WAITAOF", 1, 0, milliseconds)))
     try:
-        await line.wire.read()
+        return bool((await wire.read(milliseconds / 1000))[0])
     except redis.ResponseError as error:
-        raise _cannot_sync(error) from None
-    line.can_sync = True
-
-
-def _cannot_sync(error: redis.ResponseError) -> Exception:
-    if "replica" in str(error):  # It was demoted; the primary is elsewhere.
-        return redis.ReadOnlyError(str(error))
-    return ServerRefused(
-        f"fsync=True needs Redis 7.2 or later, or Valkey, with appendonly yes. The server said: {error}"
-    )
+        if "replica" in str(error):  # It was demoted; the primary is elsewhere.
+            raise redis.ReadOnlyError(str(error)) from None
+        raise ServerRefused(
+            f"fsync=True needs Redis 7.2 or later, or Valkey, with appendonly yes. The server said: {error}"
+        ) from None

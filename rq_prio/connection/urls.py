@@ -17,7 +17,6 @@ _DEFAULTS = {
     "socket_connect_timeout": 2.0,
     "socket_timeout": 5.0,
     "socket_keepalive": True,
-    "max_connections": 2**31,  # Every blocked pop may hold one; redis-py would stop at 100.
 }
 # The one command that tells the server's mode and that no ACL can forbid.
 _HELLO = ("HELLO", 2)
@@ -37,10 +36,12 @@ def redact(url: str) -> str:
 
 
 def connect(url: str) -> redis.Redis | redis.RedisCluster:
-    """A client that has reached its server. It never resends a command, and its replies are bytes."""
+    """A client that never resends a command, and whose replies are bytes. Sentinels are not asked yet."""
     endpoint = parse_url(url)
     if endpoint.topology != "cluster":
         client: redis.Redis = _single_client(redis, _SentinelClient, endpoint)
+        if endpoint.topology == "sentinel":
+            return client
         with ExitStack() as unless_kept:
             unless_kept.callback(client.close)
             hello = []
@@ -59,6 +60,8 @@ async def connect_async(url: str) -> redis.asyncio.Redis | redis.asyncio.RedisCl
     endpoint = parse_url(url)
     if endpoint.topology != "cluster":
         client: redis.asyncio.Redis = _single_client(redis.asyncio, _AsyncSentinelClient, endpoint)
+        if endpoint.topology == "sentinel":
+            return client
         async with AsyncExitStack() as unless_kept:
             unless_kept.push_async_callback(client.aclose)
             hello = []

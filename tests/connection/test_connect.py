@@ -102,7 +102,7 @@ def test_sentinel_and_cluster_work_over_tls_and_verify_it(reach, kind):
     with kind(tls=True) as deployment:
         assert stores_bytes(reach(deployment.url))
         with pytest.raises(redis.ConnectionError, match="certificate verify failed"):
-            reach(deployment.url.partition("?")[0])
+            reach(deployment.url.partition("?")[0])("PING")
 
 
 @pytest.mark.parametrize(("hang", "error"), [(False, redis.ConnectionError), (True, redis.TimeoutError)])
@@ -116,22 +116,17 @@ def test_a_command_whose_reply_is_lost_is_not_sent_again(reach, server, hang, er
         assert send("GET", "runs") == b"1"
 
 
-def test_hundreds_of_connections_can_be_held_at_once(server):
-    with connect(server.url) as client:
-        assert len({client.connection_pool.get_connection() for _ in range(150)}) == 150
-
-
 @pytest.mark.parametrize("url", ["redis://{}", "redis+cluster://{}", "redis+sentinel://{}/main"])
 def test_a_server_that_is_down_is_a_connection_error(reach, url):
     with pytest.raises(redis.ConnectionError):
-        reach(url.format(f"{HOST}:{free_port()}"))
+        reach(url.format(f"{HOST}:{free_port()}"))("PING")
 
 
 @pytest.mark.parametrize("deployment", ["server", "sentinel", "cluster"])
 def test_a_wrong_password_is_reported_but_not_shown(reach, request, deployment):
     url = request.getfixturevalue(deployment).url.replace("hunter2", "hunter3")
     with pytest.raises(redis.ConnectionError, match="invalid username-password") as refusal:
-        reach(url)
+        reach(url)("PING")
     assert "hunter3" not in "".join(traceback.format_exception(refusal.value, limit=0))
 
 
@@ -153,7 +148,7 @@ def test_sentinels_take_an_acl_user_and_closing_hangs_up_on_them(reach, sentinel
     def connected():
         return "watcher" in [client["user"] for client in watcher.admin.client_list()]
 
-    assert connected()
+    assert send("PING") and connected()
     send.close()
     wait_until(lambda: not connected())
 

@@ -9,8 +9,11 @@ with RedisServer("--appendonly", "yes") as server:
 import atexit
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -133,6 +136,16 @@ class RedisServer:
             self.process.kill()
             self.process.wait()
         self.admin.connection_pool.disconnect()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """SIGSTOP for the length of the block: its connections stay open and say nothing."""
+        assert self.process is not None
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def close(self) -> None:
         """Kill the server and remove its files."""

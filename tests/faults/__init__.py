@@ -1,0 +1,1 @@
+"""Real deployments, and what happens when they fail."""

@@ -1,0 +1,82 @@
+import pytest
+
+from rq_prio import ServerRefused, Unavailable
+from rq_prio.connection import safety
+from tests.faults.checks import assert_round_trip
+from tests.support.ports import HOST
+from tests.support.servers import RedisServer, wait_for_replicas
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def pair():
+    with RedisServer() as primary, RedisServer("--replicaof", HOST, primary.port) as replica:
+        wait_for_replicas(primary, 1)
+        yield primary, replica
+
+
+def calls(server, command):
+    return server.admin.info("commandstats").get(f"cmdstat_{command}", {"calls": 0})["calls"]
+
+
+def test_an_add_returns_only_once_the_replica_has_it(open_queue, pair, threads):
+    primary, replica = pair
+    queue = open_queue(primary.url)
+    with replica.frozen():
+        added = threads.submit(queue.add, key="kept")
+        wait_until(lambda: primary.admin.info("clients")["blocked_clients"])
+        assert not added.done()
+    assert added.result().outcome == "added"
+    primary.kill()
+    replica.admin.replicaof("NO", "ONE")
+    assert open_queue(replica.url).pop(0).key == "kept"
+
+
+def test_an_add_that_too_few_replicas_confirm_fails_and_is_stored_once(openers, pair, threads):
+    primary, replica = pair
+    with RedisServer() as alone, replica.frozen():
+        queues = [open_queue(primary.url) for open_queue in openers]
+        queues += [open_queue(alone.url, replicas=1) for open_queue in openers]
+        for queue, added in [(queue, threads.submit(queue.add)) for queue in queues]:
+            with pytest.raises(Unavailable, match=r"may yet lose it: 0 of 1 replicas.*replicas="):
+                added.result()
+            assert queue.stats().ready == 1
+
+
+def test_nothing_waits_with_replicas_0_or_with_no_replica(open_queue, pair):
+    primary, replica = pair
+    waits = calls(primary, "wait")
+    assert_round_trip(open_queue(primary.url, replicas=0))
+    assert calls(primary, "wait") == waits
+    replica.admin.replicaof("NO", "ONE")
+    assert_round_trip(open_queue(replica.url))
+    assert calls(replica, "wait") == 0
+
+
+def test_adds_go_on_with_a_warning_once_the_replica_has_been_gone_for_long(open_queue, pair, monkeypatch, caplog):
+    monkeypatch.setattr(safety, "_MISS_REPLICAS_FOR", 0.5)
+    primary, replica = pair
+    queue = open_queue(primary.url)
+    queue.add()
+    replica.kill()
+    assert queue.add().outcome == "added"
+    assert caplog.text.count("lost its replicas") == 1
+
+
+def test_fsync_waits_for_the_disk_or_is_refused_before_the_write(open_queue):
+    with RedisServer("--appendonly", "yes") as server:
+        queue = open_queue(server.url, fsync=True)
+        if server.admin.execute_command("COMMAND", "LIST", "FILTERBY", "PATTERN", "waitaof"):
+            queue.add()
+            assert calls(server, "waitaof") == 2
+            assert server.admin.execute_command("WAITAOF", 1, 0, 1)[0] == 1
+        else:
+            with pytest.raises(ServerRefused, match=r"fsync=True needs Redis 7\.2"):
+                queue.add()
+            assert server.admin.dbsize() == 0
+
+
+def test_fsync_is_refused_without_the_append_only_file(open_queue, protected_server):
+    with pytest.raises(ServerRefused, match="appendonly yes"):
+        open_queue(protected_server.url, fsync=True).add()
+    assert not open_queue(protected_server.url).stats().exists
