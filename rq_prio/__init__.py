@@ -16,14 +16,20 @@ if TYPE_CHECKING:
     from rq_prio.queue import Queue as Queue
     from rq_prio.queue import list_trees as list_trees
     from rq_prio.records import Added as Added
+    from rq_prio.records import Explanation as Explanation
     from rq_prio.records import FlowStats as FlowStats
     from rq_prio.records import HostStats as HostStats
     from rq_prio.records import Stats as Stats
+    from rq_prio.records import WorkerStats as WorkerStats
+    from rq_prio.workers.worker import AsyncWorker as AsyncWorker
+    from rq_prio.workers.worker import Worker as Worker
 
 _MODULES = {
     "Added": "records",
     "AsyncItem": "item",
     "AsyncQueue": "async_queue",
+    "AsyncWorker": "workers.worker",
+    "Explanation": "records",
     "FlowStats": "records",
     "HostStats": "records",
     "InvalidInput": "errors",
@@ -36,6 +42,8 @@ _MODULES = {
     "ServerRefused": "errors",
     "Stats": "records",
     "Unavailable": "errors",
+    "Worker": "workers.worker",
+    "WorkerStats": "records",
     "list_trees": "queue",
 }
 

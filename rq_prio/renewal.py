@@ -1,10 +1,11 @@
-"""Keeps the lease of an item alive while its `with` block runs."""
+"""Keeps leases alive: that of an item while its `with` block runs, and those of a worker."""
 
 import asyncio
 import logging
 import os
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from rq_prio.connection.drivers import run_blocking
@@ -15,6 +16,15 @@ from rq_prio.storage.stored_item import Origin, StoredItem
 log = logging.getLogger("rq_prio")
 
 _RETRY_AFTER, _THREAD_LINGERS = 0.5, 5.0
+
+
+async def renew(items: Sequence[StoredItem]) -> None:
+    """Renews leases of one length in one tree, and sets `lost` on each item."""
+    origin = items[0]._origin
+    held = await taking.extend(origin.address, [item.lease_token for item in items], origin.lease)
+    for item, is_held in zip(items, held, strict=True):
+        if not item.settled:  # The lease may have ended meanwhile, by the holder's own call.
+            item.lost = not is_held
 
 
 class Renewal:
@@ -29,17 +39,14 @@ class Renewal:
         if item.settled:
             return False
         try:
-            [is_held] = await taking.extend(self._origin.address, [item.lease_token], lease)
+            await renew([item])
         except RqPrioError as error:
             log.warning("Could not renew the lease of %r: %s", item.key, error)
             item.lost = time.monotonic() > self._renewed_at + lease
             self.due = time.monotonic() + _RETRY_AFTER
             return True
-        # The lease may have ended meanwhile, by the holder's own call.
-        if not item.settled:
-            item.lost = not is_held
         self._renewed_at, self.due = asked_at, asked_at + lease / 3
-        return is_held
+        return not item.lost
 
     async def run(self) -> None:
         """For asyncio: to be started when it is first due."""

@@ -1,0 +1,92 @@
+"""The program that `rqprio work` runs in each worker process."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from rq_prio.cli import logs
+from rq_prio.cli.output import json_line
+from rq_prio.errors import InvalidInput, RqPrioError
+from rq_prio.queue import Queue
+from rq_prio.storage.json_payloads import item_to_json, to_json_value
+from rq_prio.workers import events, handlers, lifeline, programs, signals
+from rq_prio.workers.crews import Handler
+from rq_prio.workers.ledger import Ledger, Stage
+from rq_prio.workers.supervisor import STOP_AT_ONCE
+from rq_prio.workers.worker import Worker
+
+
+def _as_stdin(payload: Any) -> tuple[str, bytes]:
+    if isinstance(payload, bytes):
+        return "bytes", payload
+    if isinstance(payload, str):
+        return "text", payload.encode()
+    return ("none", b"") if payload is None else ("json", json_line(to_json_value(payload)).encode())
+
+
+def _program_handler(words: Sequence[str], path: str) -> Handler:
+    async def run(job: Any) -> None:
+        if isinstance(job, list):
+            lines = "".join(json_line(item_to_json(item)) + "\n" for item in job)
+            await programs.run(words, lines.encode(), {"RQPRIO_QUEUE": path})
+        else:
+            kind, stdin = _as_stdin(job.payload)
+            await programs.run(words, stdin, programs.variables_of(job) | {"RQPRIO_PAYLOAD_TYPE": kind})
+
+    return run
+
+
+def _import_handler(name: str) -> Handler | None:
+    sys.path.insert(0, os.getcwd())
+    try:
+        return handlers.load(name)
+    except (Exception, SystemExit) as error:
+        trace = error.__traceback__
+        while trace and not _is_users(trace.tb_frame.f_globals.get("__name__", "")):
+            trace = trace.tb_next
+        cause = str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}"
+        exc_info = error.with_traceback(trace) if trace else None
+        events.log.error("Cannot load the handler %s from %s. %s", name, os.getcwd(), cause, exc_info=exc_info)
+        return None
+
+
+def _is_users(module: str) -> bool:
+    return module.partition(".")[0] not in ("__main__", "rq_prio", "pkgutil", "importlib", "inspect")
+
+
+def main() -> int:
+    ledger_descriptor, far_end, worker_id, brief = json.load(sys.stdin)
+    threading.Thread(target=lifeline.die_with, args=(far_end,), name="rq-prio-lifeline", daemon=True).start()
+    ledger = Ledger(ledger_descriptor, worker_id)
+    logs.set_up(brief["log_format"], brief["log_level"])
+    # So that the handler's own queues, and a program's own `rqprio`, reach the same Redis.
+    os.environ["RQPRIO_PREFIX"] = brief["prefix"]
+    if brief["url"] is not None:
+        os.environ["RQPRIO_URL"] = brief["url"]
+    queue = Queue(brief["path"], prefix=brief["prefix"])
+    handler = _program_handler(brief["program"], queue.path) if brief["program"] else _import_handler(brief["handler"])
+    if not handler:
+        ledger.stage = Stage.REFUSED
+        return 1
+    worker = Worker(queue, handler, **brief["options"], signals=False)
+    worker._ledger = ledger
+    signal.signal(STOP_AT_ONCE, lambda *_: worker.stop(0))
+    with signals.heard_by(worker.stop):
+        ledger.pulse()
+        ledger.stage = Stage.WORKING
+        try:
+            worker.run()
+        except RqPrioError as error:
+            events.about_worker(logging.ERROR, "refused", queue.path, str(error))
+            ledger.stage = Stage.REFUSED
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,162 @@
+"""The only code that differs between a worker with threads and one with tasks."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import queue
+import threading
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from typing import Any, Protocol
+
+from rq_prio.connection.drivers import run_blocking
+
+Handler = Callable[[Any], Any]
+
+
+class Bell(Protocol):
+    """Each ring ends one wait, now or later."""
+
+    def ring(self) -> None: ...
+
+    def ring_from_anywhere(self) -> None:
+        """Safe in another thread and in a signal handler."""
+
+    async def wait(self, seconds: float | None = None) -> None: ...
+
+
+class Crew(Protocol):
+    is_preemptive: bool
+    """Whether others run while a handler does, without its saying that it waits."""
+
+    def new_bell(self) -> Bell: ...
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> Callable[[], object] | None:
+        """Runs the coroutine beside the caller. Returns a way to interrupt it, if there is one."""
+
+    def begin(self, job: Any) -> Awaitable[None] | None:
+        """Calls the handler in a context of its own. Returns the rest of its run, if it has to wait."""
+
+    def is_cancelled(self) -> bool:
+        """Whether whoever runs the worker has cancelled it."""
+
+    async def disband(self) -> None:
+        """Ends what can be ended of all that was spawned."""
+
+
+class _ThreadBell:
+    def __init__(self) -> None:
+        self._rings = queue.SimpleQueue[None]()
+
+    def ring(self) -> None:
+        self._rings.put(None)
+
+    ring_from_anywhere = ring
+
+    async def wait(self, seconds: float | None = None) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._rings.get(timeout=seconds)
+
+
+class Threads:
+    is_preemptive = True
+
+    def __init__(self, handler: Handler) -> None:
+        self._handler, self._context = handler, contextvars.copy_context()
+
+    def new_bell(self) -> Bell:
+        return _ThreadBell()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        # A handler that hangs must not keep the process from ending.
+        threading.Thread(target=run_blocking, args=(work,), name="rq-prio-worker", daemon=True).start()
+
+    def begin(self, job: Any) -> None:
+        result = self._context.copy().run(self._handler, job)
+        if result is not None and inspect.iscoroutine(result):
+            result.close()
+            raise TypeError("The handler returned a coroutine, which a thread cannot run. Make it an `async def`.")
+
+    def is_cancelled(self) -> bool:
+        return False
+
+    async def disband(self) -> None:
+        pass
+
+
+class _TaskBell:
+    def __init__(self) -> None:
+        self._rings, self._loop = asyncio.Queue[None](), asyncio.get_running_loop()
+
+    def ring(self) -> None:
+        self._rings.put_nowait(None)
+
+    def ring_from_anywhere(self) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop is closed.
+            self._loop.call_soon_threadsafe(self.ring)
+
+    async def wait(self, seconds: float | None = None) -> None:
+        if seconds is None:
+            await self._rings.get()
+        else:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._rings.get()
+
+
+@types.coroutine
+def _resume(run: Coroutine[Any, Any, Any], context: contextvars.Context, awaited: Any) -> Generator[Any, None, None]:
+    """Awaits a coroutine that has begun, with each of its steps in its own context."""
+    try:
+        while True:
+            try:
+                yield awaited
+            except BaseException as error:
+                awaited = context.run(run.throw, error)
+            else:
+                awaited = context.run(run.send, None)
+    except StopIteration:
+        pass
+    finally:
+        # The task goes on to other items, whose own timeouts count its cancellations.
+        with contextlib.suppress(RuntimeError):  # The loop is gone.
+            task = asyncio.current_task()
+            while task and task.uncancel():
+                pass
+
+
+class Tasks:
+    """A task runs one item after another: a task for each would cost more than all the rest of an item's way."""
+
+    is_preemptive = False
+
+    def __init__(self, handler: Callable[[Any], Coroutine[Any, Any, Any]]) -> None:
+        self._handler, self._context = handler, contextvars.copy_context()
+        self._main = asyncio.current_task()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def new_bell(self) -> Bell:
+        return _TaskBell()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> Callable[[], object]:
+        task = asyncio.create_task(work, name="rq-prio-worker")
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task.cancel
+
+    def begin(self, job: Any) -> Awaitable[None] | None:
+        context, run = self._context.copy(), self._handler(job)
+        try:
+            return _resume(run, context, context.run(run.send, None))
+        except StopIteration:
+            return None
+
+    def is_cancelled(self) -> bool:
+        return bool(self._main and self._main.cancelling())
+
+    async def disband(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=0.2)

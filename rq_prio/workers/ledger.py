@@ -1,0 +1,118 @@
+"""Memory that a worker process shares with its supervisor: its leases, its stage and its pulse.
+
+The supervisor can read it while the worker holds the GIL, and after the worker is dead. The leases are a log that
+may still name some that have ended, which is harmless: Redis refuses a lease that is gone.
+"""
+
+import enum
+import mmap
+import os
+import struct
+import tempfile
+import time
+import zlib
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Self
+
+import msgpack
+
+from rq_prio.storage.stored_item import StoredItem
+
+_PULSE, _LOG_HEAD = struct.Struct("d"), struct.Struct("QI")
+_STAGE_AT, _LOG_AT = 8, 16
+_ENTRIES_AT = _LOG_AT + _LOG_HEAD.size
+_ROOM_FOR_AN_ITEM = 4200
+_MOST_ENDED = 256
+
+
+class Stage(enum.IntEnum):
+    """An exit status cannot tell these, since a handler may exit with any."""
+
+    STARTING = 0
+    WORKING = 1
+    LEAVING = 2
+    """It is stopping in good order. Its remaining items are not to blame, but for those that timed out."""
+    RAN_OUT = 3
+    REFUSED = 4
+    """It cannot work, has logged why, and another would fare no better."""
+
+
+class Leases(NamedTuple):
+    tokens: list[bytes]
+    timed_out: set[bytes]
+
+
+class Ledger:
+    def __init__(self, descriptor: int, worker_id: str) -> None:
+        self.descriptor, self.worker_id = descriptor, worker_id
+        self._memory = mmap.mmap(descriptor, 0)
+        self._pack = msgpack.Packer().pack
+        self._end, self._checksum, self._count = _ENTRIES_AT, 0, 0
+        self._timed_out_at = len(self._memory) // 2
+
+    @classmethod
+    def create(cls, most_held: int, worker_id: str) -> Self:
+        if hasattr(os, "memfd_create"):
+            descriptor = os.memfd_create("rq-prio")
+        else:
+            descriptor, path = tempfile.mkstemp()
+            os.unlink(path)
+        os.ftruncate(descriptor, 2 * (2 * most_held + _MOST_ENDED + 1) * _ROOM_FOR_AN_ITEM)  # It stays sparse.
+        return cls(descriptor, worker_id)
+
+    def close(self) -> None:
+        self._memory.close()
+        os.close(self.descriptor)
+
+    @property
+    def stage(self) -> Stage:
+        return Stage(self._memory[_STAGE_AT])
+
+    @stage.setter
+    def stage(self, stage: Stage) -> None:
+        self._memory[_STAGE_AT] = stage
+
+    def pulse(self) -> None:
+        self._memory[: _PULSE.size] = _PULSE.pack(time.monotonic())
+
+    @property
+    def silence(self) -> float:
+        """For how many seconds the worker's own Python has been blocked, give or take a tick."""
+        last: float = _PULSE.unpack_from(self._memory)[0]
+        return time.monotonic() - last if last else 0
+
+    def record(self, taken: Sequence[StoredItem], held: Collection[StoredItem]) -> None:
+        """`held` includes `taken`. Each write leaves the log whole, since the GIL may be lost after any."""
+        self._count += len(taken)
+        if len(held) == len(taken) or self._count > 2 * len(held) + _MOST_ENDED:
+            entry = self._pack([item.lease_token for item in held])
+            self._end, self._checksum, self._count = _ENTRIES_AT + len(entry), zlib.crc32(entry), len(held)
+            self._memory[_LOG_AT : self._end] = _LOG_HEAD.pack(self._end, self._checksum) + entry
+        elif taken:
+            entry, start = self._pack([item.lease_token for item in taken]), self._end
+            self._end, self._checksum = start + len(entry), zlib.crc32(entry, self._checksum)
+            self._memory[start : self._end] = entry
+            self._memory[_LOG_AT:_ENTRIES_AT] = _LOG_HEAD.pack(self._end, self._checksum)
+
+    def leave(self, timed_out: Sequence[StoredItem]) -> None:
+        self._memory.seek(self._timed_out_at)
+        self._memory.write(msgpack.packb([item.lease_token for item in timed_out]))
+        self.stage = Stage.LEAVING
+
+    def read(self) -> Leases:
+        """Nothing, if the worker died in the middle of a write: then its leases run out by themselves."""
+        for _ in range(100):
+            end, checksum = _LOG_HEAD.unpack_from(self._memory, _LOG_AT)
+            entries = self._memory[_ENTRIES_AT:end]
+            if zlib.crc32(entries) == checksum:
+                unpacker = msgpack.Unpacker(max_buffer_size=0)
+                unpacker.feed(entries)
+                return Leases([token for entry in unpacker for token in entry], self._read_timed_out())
+            time.sleep(0)
+        return Leases([], set())
+
+    def _read_timed_out(self) -> set[bytes]:
+        if self.stage is not Stage.LEAVING:
+            return set()
+        self._memory.seek(self._timed_out_at)
+        return set(msgpack.Unpacker(self._memory, max_buffer_size=0).unpack())

@@ -1,0 +1,74 @@
+"""A worker's options, checked."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from rq_prio import units
+from rq_prio.calls import Handle
+from rq_prio.errors import InvalidInput
+from rq_prio.operations.taking import encode_host
+
+_MOST_HELD = 1_000_000
+_WHATEVER_FITS = 1000
+# A shorter lease would run out between two renewals.
+_SHORTEST_LEASE = 0.05
+
+
+def seconds(name: str, duration: units.Duration, least: float = 0) -> float:
+    return units.milliseconds(name, duration, least) / 1000
+
+
+def check_queue(queue: Any) -> Handle[Any]:
+    if not isinstance(queue, Handle):
+        raise InvalidInput(f"queue must be a Queue or an AsyncQueue, not {units.shown(queue)}.")
+    if queue._address.means_children:
+        raise InvalidInput(f"{queue.path} is no queue. A worker on {queue._address.path} serves all below it.")
+    return queue
+
+
+@dataclass(frozen=True)
+class Options:
+    """Times are in seconds."""
+
+    concurrency: int
+    lease: float
+    timeout: float | None
+    batch: int | None
+    grace: float
+    until_idle: bool
+    host: str | None
+    capacity: units.Resources | None
+
+    @classmethod
+    def checked(
+        cls,
+        concurrency: int | None,
+        lease: units.Duration,
+        timeout: units.Duration | None,
+        batch: int | None,
+        grace: units.Duration,
+        until_idle: bool,
+        host: str | None,
+        capacity: units.Resources | None,
+    ) -> Self:
+        encode_host(host, capacity)
+        if concurrency is None:
+            fits = 1 if capacity is None else units.resource_units("capacity", capacity).get("seats", _WHATEVER_FITS)
+            concurrency = max(min(fits, _WHATEVER_FITS), 1)
+        options = cls(
+            units.whole_number("concurrency", concurrency, 1, _MOST_HELD),
+            seconds("lease", lease, _SHORTEST_LEASE),
+            None if timeout is None else seconds("timeout", timeout, 0.001),
+            None if batch is None else units.whole_number("batch", batch, 1, _MOST_HELD),
+            seconds("grace", grace),
+            until_idle,
+            host,
+            None if capacity is None else dict(capacity),
+        )
+        if options.most_held > _MOST_HELD:
+            raise InvalidInput(f"concurrency times batch is {options.most_held:,}; the limit is {_MOST_HELD:,}.")
+        return options
+
+    @property
+    def most_held(self) -> int:
+        return self.concurrency * (self.batch or 1)

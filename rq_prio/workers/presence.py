@@ -1,0 +1,91 @@
+"""Tells Redis that a worker is alive: it renews the leases, and reports for `stats`."""
+
+import contextlib
+import heapq
+import math
+import os
+import socket
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from rq_prio import renewal
+from rq_prio.errors import RqPrioError
+from rq_prio.operations import reading
+from rq_prio.operations.address import Address
+from rq_prio.operations.taking import encode_host
+from rq_prio.records import WorkerStats
+from rq_prio.storage.stored_item import StoredItem
+from rq_prio.workers.crews import Bell
+from rq_prio.workers.dispatch import Dispatcher
+from rq_prio.workers.options import Options
+
+_LOOK_EVERY = 0.5
+_REPORT_EVERY, _REPORT_VALID_FOR = 4.0, 12.0  # A host stays alive for 6 s after a report.
+_MOST_KEYS, _LONGEST_KEY = 20, 200
+# Renewal is also how a handler learns that its item was deleted.
+_LONGEST_BETWEEN_RENEWALS = 2.0
+
+
+def new_worker_id() -> str:
+    return os.urandom(6).hex()
+
+
+class Listing:
+    """One worker's entry in `stats`."""
+
+    def __init__(self, address: Address[Any], options: Options, worker_id: str, pid: int) -> None:
+        self._address, self._host = address, encode_host(options.host, options.capacity)
+        self._facts = (worker_id, address.path, socket.gethostname(), pid, options.concurrency, time.time())
+        self._host_name = self._host[0].decode() or options.host
+        self._reported: WorkerStats | None = None
+        self._reported_at = -math.inf
+
+    async def report(self, busy: int, keys: Sequence[str]) -> None:
+        """Sends nothing while the last report is fresh and still true."""
+        running = [key[:_LONGEST_KEY] for key in keys[:_MOST_KEYS]]
+        stats, now = WorkerStats(*self._facts, busy, running, self._host_name), time.monotonic()
+        if stats != self._reported or now - self._reported_at >= _REPORT_EVERY:
+            with contextlib.suppress(RqPrioError):
+                await reading.heartbeat(self._address, stats, _REPORT_VALID_FOR, self._host)
+                self._reported, self._reported_at = stats, now
+
+    async def withdraw(self) -> None:
+        with contextlib.suppress(RqPrioError):
+            await reading.heartbeat(self._address, WorkerStats(*self._facts, 0, []), 0)
+
+
+def _seniority(item: StoredItem) -> int:
+    return item.lease_id or 0
+
+
+async def keep_listed(listing: Listing, dispatcher: Dispatcher, bell: Bell) -> None:
+    while not dispatcher.is_over:
+        items = dispatcher.snapshot()
+        await listing.report(len(items), [item.key for item in heapq.nsmallest(_MOST_KEYS, items, _seniority)])
+        await bell.wait(_LOOK_EVERY)
+    await listing.withdraw()
+
+
+class LeaseKeeper:
+    def __init__(self, lease: float, dispatcher: Dispatcher) -> None:
+        self._lease, self._dispatcher = lease, dispatcher
+        self._renewed_at = time.monotonic()
+
+    async def run(self, bell: Bell) -> None:
+        dispatcher, every = self._dispatcher, min(self._lease / 3, _LONGEST_BETWEEN_RENEWALS)
+        while not dispatcher.is_over:
+            asked_at = time.monotonic()
+            with contextlib.suppress(RqPrioError):
+                if items := dispatcher.snapshot():
+                    await renewal.renew(items)
+                self._renewed_at = asked_at
+            for runner in list(dispatcher.runners):
+                runner.tell_handler()
+            await bell.wait(every)
+
+    def note_what_ran_out(self) -> None:
+        """A worker that cannot reach Redis must assume that others can. A later renewal may prove it wrong."""
+        if self._renewed_at < (long_ago := time.monotonic() - self._lease):
+            for item in self._dispatcher.snapshot():
+                item.lost = item.lost or item._origin.asked_at < long_ago

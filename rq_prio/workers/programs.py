@@ -1,0 +1,111 @@
+"""Any program as a handler."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from subprocess import PIPE
+from typing import Any
+
+from rq_prio.errors import InvalidInput
+from rq_prio.item import AsyncItem
+from rq_prio.workers.lifeline import Lifeline
+from rq_prio.workers.shift import CLEAN_UP
+
+_KEPT_OF_STDERR = 2000
+
+
+class ProgramFailed(Exception):
+    """A program did not exit with 0."""
+
+
+def how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+class _Watch(asyncio.SubprocessProtocol):
+    """Passes the program's stderr on, and keeps its end for the item's error."""
+
+    def __init__(self) -> None:
+        self.stderr_tail, self.exited, self.silent = b"", asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: Any) -> None:
+        self.stderr_tail = (self.stderr_tail + data)[-_KEPT_OF_STDERR:]
+        sys.stderr.buffer.write(data)
+        sys.stderr.buffer.flush()
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 2:
+            self.silent.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+
+async def _soon(event: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(CLEAN_UP / 2):
+            await event.wait()
+
+
+def check(words: Sequence[str]) -> None:
+    if not shutil.which(words[0]):
+        raise InvalidInput(
+            f"{words[0]!r} is no program that can be run. No shell reads the command; for one, write: -- sh -c '...'"
+        )
+
+
+async def run(words: Sequence[str], stdin: bytes, variables: dict[str, str]) -> None:
+    """Runs a program in a process group of its own, of which nothing is left afterwards."""
+    lifeline, watch, transport = Lifeline(), _Watch(), None
+    try:
+        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: watch,
+            *words,
+            stdin=PIPE,
+            stdout=None,
+            stderr=PIPE,
+            env=os.environ | variables,
+            pass_fds=[lifeline.far_end],
+            start_new_session=True,
+        )
+        lifeline.tie(transport.get_pid())
+        pipe: Any = transport.get_pipe_transport(0)
+        pipe.write(stdin)
+        pipe.write_eof()
+        await watch.exited.wait()
+    except asyncio.CancelledError:
+        if transport:
+            lifeline.signal_group(signal.SIGTERM)
+            await _soon(watch.exited)
+        raise
+    finally:
+        lifeline.cut()
+        if transport:
+            await _soon(watch.exited)
+            await _soon(watch.silent)
+            transport.close()
+    if status := transport.get_returncode():
+        said = watch.stderr_tail.decode(errors="replace").strip()
+        raise ProgramFailed(f"{words[0]} {how_it_ended(status)}" + (f": {said}" if said else "."))
+
+
+def variables_of(item: AsyncItem) -> dict[str, str]:
+    fields = {
+        "QUEUE": item.queue,
+        "KEY": item.key,
+        "PRIORITY": item.priority,
+        "ATTEMPT": item.attempt,
+        "LEASE_ID": item.lease_id,
+        "RECEIPT": item.receipt,
+        "FLOW": item.flow or "",
+        "SEATS": item.seats,
+        "RESOURCES": ",".join(f"{name}={amount}" for name, amount in item.resources.items()),
+    }
+    # No variable can hold a NUL.
+    return {f"RQPRIO_{name}": str(value).replace("\0", "\\0") for name, value in fields.items()}

@@ -1,0 +1,45 @@
+"""Brings SIGTERM and Ctrl-C to everything in this process that wants to stop gracefully."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_listeners: list[Callable[[], None]] = []
+_replaced: dict[signal.Signals, Any] = {}
+
+
+def _tell_listeners(*_: object) -> None:
+    for listener in list(_listeners):
+        listener()
+
+
+def _restore() -> None:
+    _listeners.clear()
+    while _replaced:
+        number, handler = _replaced.popitem()
+        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+@contextmanager
+def heard_by(listener: Callable[[], None]) -> Iterator[None]:
+    """Only the main thread can handle signals. On any other this does nothing."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    _listeners.append(listener)
+    if not _replaced:
+        _replaced.update({number: signal.signal(number, _tell_listeners) for number in (signal.SIGTERM, signal.SIGINT)})
+    try:
+        yield
+    finally:
+        if _listeners == [listener]:
+            _restore()
+        elif listener in _listeners:
+            _listeners.remove(listener)
+
+
+# A process that a handler forks must still be able to be terminated.
+os.register_at_fork(after_in_child=_restore)

@@ -1,0 +1,119 @@
+"""`Worker` and `AsyncWorker`."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from rq_prio import units
+from rq_prio.async_queue import AsyncQueue
+from rq_prio.connection.drivers import run_blocking
+from rq_prio.connection.source import Source
+from rq_prio.errors import InvalidInput
+from rq_prio.operations.address import DEFAULT_LEASE, Address
+from rq_prio.queue import Queue
+from rq_prio.workers import handlers, signals
+from rq_prio.workers.crews import Handler, Tasks, Threads
+from rq_prio.workers.ledger import Ledger
+from rq_prio.workers.options import Options, check_queue, seconds
+from rq_prio.workers.shift import Shift, StopOrder
+
+
+def _address_as(kind: type[Queue | AsyncQueue], queue: Queue | AsyncQueue) -> Address[Any]:
+    """The same queue for the other kind of I/O. A URL serves both kinds; a client serves only its own."""
+    address = queue._address
+    if isinstance(queue, kind):
+        return address
+    if address.source.client is not None:
+        handler = "A plain handler in a Worker" if kind is Queue else "An `async def` handler or an AsyncWorker"
+        raise InvalidInput(f"{handler} needs a queue made from a URL, or a {kind.__name__} with a client of its kind.")
+    source = Source(kind._driver, address.source.url)
+    return Address(source, address.prefix, address.path, address.clock, address.durability, kind._item_class)
+
+
+class _Worker:
+    _ledger: Ledger | None = None
+
+    def __init__(
+        self,
+        queue: Queue | AsyncQueue,
+        handler: Handler,
+        *,
+        concurrency: int | None = None,
+        lease: units.Duration = DEFAULT_LEASE,
+        timeout: units.Duration | None = None,
+        batch: int | None = None,
+        grace: units.Duration = 25,
+        until_idle: bool = False,
+        host: str | None = None,
+        capacity: units.Resources | None = None,
+        signals: bool = True,
+    ) -> None:
+        """
+        `handler` takes an item, or with `batch` a list of up to that many. Returning acks and raising retries.
+        `concurrency` is how many calls of it run at once: 1, or with a `capacity` whatever fits on `host`.
+        `lease` is how soon the items of a dead worker run again; a live one renews it.
+        `timeout` fails a call that takes longer. `grace` is how long running items have after `stop`.
+        `until_idle` ends the run once nothing is ready or running.
+        With `signals`, a run on the main thread stops on SIGTERM or Ctrl-C, and at once on a second.
+        """
+        check_queue(queue)
+        self._handler = handlers.checked(handler)
+        self._options = Options.checked(concurrency, lease, timeout, batch, grace, until_idle, host, capacity)
+        self._uses_tasks = isinstance(self, AsyncWorker) or handlers.is_async(handler)
+        self._address = _address_as(AsyncQueue if self._uses_tasks else Queue, queue)
+        self._hears_signals = signals
+        self._order, self._is_running = StopOrder(), False
+
+    def stop(self, grace: units.Duration | None = None) -> None:
+        """Takes no more items, and hands back those that do not finish within the grace period.
+
+        It does not wait. It is safe in any thread, a handler or a signal handler, and before `run` has begun.
+        """
+        self._order.give(self._options.grace if grace is None else seconds("grace", grace))
+
+    def _on_signal(self) -> None:
+        self.stop(None if self._order.deadline == math.inf else 0)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        if self._is_running:
+            raise InvalidInput("This worker is running already. Raise its concurrency, or make another.")
+        self._is_running = True
+        try:
+            with signals.heard_by(self._on_signal) if self._hears_signals else nullcontext():
+                yield
+        finally:
+            self._order, self._is_running = StopOrder(), False
+
+    async def _run_tasks(self) -> None:
+        crew = Tasks(handlers.for_tasks(self._handler))
+        await Shift(self._address, self._options, crew, self._order, self._ledger).run()
+
+
+class Worker(_Worker):
+    """Runs a handler on the items of a queue: a plain function in threads, an `async def` in a loop of its own."""
+
+    def run(self) -> None:
+        """Returns after `stop`, or when the queue is closed and drained. It rides out an outage of Redis."""
+        with self._running():
+            if self._uses_tasks:
+                return asyncio.run(self._run_own_loop())
+            crew = Threads(handlers.for_threads(self._handler))
+            return run_blocking(Shift(self._address, self._options, crew, self._order, self._ledger).run())
+
+    async def _run_own_loop(self) -> None:
+        try:
+            await self._run_tasks()
+        finally:
+            await self._address.source.link().disconnect()
+
+
+class AsyncWorker(_Worker):
+    """Runs an `async def` handler on the items of a queue, in tasks of the running loop."""
+
+    async def run(self) -> None:
+        """Returns after `stop`, or when the queue is closed and drained. Cancelling it is like `stop(0)`."""
+        with self._running():
+            await self._run_tasks()
