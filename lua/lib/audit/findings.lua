@@ -1,0 +1,82 @@
+-- What a check has found, and the words and look-ups that its rules share.
+local call, store, tree = require('call'), require('store'), require('tree')
+
+local findings = { list = {} }
+
+local subject
+
+-- While a tree passes to the scheduler, the scheduler's records cover only part of it.
+findings.is_scheduled = tree.scheduled and not tree.adopting
+
+-- Names the entry that is being checked, for its findings.
+function findings.about(name)
+  subject = name
+end
+
+function findings.name_item(kind, item)
+  return string.format('%s "', kind) .. item.id:match(':(.*)$') .. '" in ' .. (item.node and item.node.path or '?')
+end
+
+function findings.name_contender(contender)
+  local queue = 'queue ' .. contender.node.path
+  if contender.flow then return 'flow "' .. contender.flow .. '" in ' .. queue end
+  return (contender.key == contender.node.path and 'scheduling of ' or 'own items of ') .. queue
+end
+
+-- Returns whether it holds.
+function findings.expect(holds, problem)
+  if not holds then findings.list[#findings.list + 1] = { subject, problem } end
+  return holds
+end
+
+function findings.expect_count(stored, found, what)
+  if stored ~= found then findings.expect(false, string.format('counts %.0f %s, not %.0f', stored, what, found)) end
+end
+
+function findings.score(key, member)
+  call.work = call.work + 3
+  return tonumber(store.run('ZSCORE', key, member))
+end
+
+function findings.has_field(key, field)
+  call.work = call.work + 2
+  return store.run('HEXISTS', key, field) == 1
+end
+
+-- Whether an entry is filed under the node and each ancestor (subtree.lua).
+function findings.is_filed(key, kind, node, entry)
+  while node and findings.score(key, kind .. node.id .. entry) do node = node.parent end
+  return not node
+end
+
+function findings.is_within(node, top_id)
+  while node and node.id ~= top_id do node = node.parent end
+  return node and true
+end
+
+function findings.members(key)
+  return store.run('ZCARD', key) - (findings.score(key, require('planting').PLACEHOLDER) and 1 or 0)
+end
+
+function findings.in_lane(lane)
+  call.work = call.work + 4
+  return store.run('ZCOUNT', store.waiting, string.format('%d', lane * 2 ^ 32), string.format('(%d', (lane + 1) * 2 ^ 32))
+end
+
+-- A tour for scanning.lua. A rule that raises has met a record that cannot be decoded.
+function findings.tour(key, rule)
+  return { key, function(name, value)
+    subject, call.work = key:match('%a+$') .. ' entry "' .. name .. '"', call.work + 6
+    findings.expect(pcall(rule, name, value), 'cannot be read, or leads to a record that is lost or cannot be read')
+  end }
+end
+
+-- A rule that goes by the first byte of an entry's name. The chosen one gets the rest of the name, and the value.
+function findings.by_kind(rules)
+  return function(name, value)
+    local rule = rules[name:sub(1, 1)]
+    if findings.expect(rule, 'is of no known kind') then rule(name:sub(2), value) end
+  end
+end
+
+return findings

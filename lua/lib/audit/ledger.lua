@@ -1,0 +1,171 @@
+-- Recounts by double entry: a stored count is credited to an account, each thing that it counts is debited, and
+-- every account must end at zero. The client adds up the balances of the steps.
+local binary, call, findings = require('binary'), require('call'), require('audit.findings')
+local contenders, items, nodes = require('scheduler.contenders'), require('items'), require('nodes')
+local resources, store, tree = require('scheduler.resources'), require('store'), require('tree')
+local name_of, is_scheduled = findings.name_contender, findings.is_scheduled
+
+local ledger = {}
+
+local root = call.path:match('^[^.]*')
+local TREE, balances = 'tree ' .. root, {}
+
+local function post(owner, what, amount)
+  if amount == 0 then return end
+  local accounts = balances[owner] or {}
+  balances[owner], accounts[what] = accounts, (accounts[what] or 0) + amount
+  call.work = call.work + 1
+end
+
+local function queue(node)
+  return 'queue ' .. node.path
+end
+
+local function post_use(owner, amounts, leases, sign)
+  post(owner, 'leases', sign * leases)
+  for name, amount in pairs(amounts) do post(owner, name .. ' in use', sign * amount) end
+end
+
+local function post_capacity(amounts, sign)
+  for name, amount in pairs(amounts) do post(TREE, name .. ' on its hosts', sign * amount) end
+end
+
+local function post_node(path)
+  local node = nodes.get(path)
+  local owner, parent = queue(node), node.parent and queue(node.parent)
+  for _, state in ipairs({ 'waiting', 'leased', 'dead' }) do
+    post(owner, state .. ' items below it', node[state] - node['own_' .. state])
+    if parent then post(parent, state .. ' items below it', -node[state]) end
+  end
+  post(owner, 'own waiting items', node.own_waiting)
+  post(owner, 'own leased items', node.own_leased)
+  post(owner, 'children', node.children)
+  post(owner, 'reasons to stay', node.pins)
+  post(owner, 'flows with settings', node.flow_settings)
+  if parent then post(parent, 'children', -1) end
+end
+
+local function post_contender(key)
+  local contender = contenders.get(key)
+  local owner, parent = name_of(contender), contender.parent and name_of(contender.parent)
+  if contenders.is_node(contender) then post(queue(contender.node), 'reasons to stay', -1) end
+  if not is_scheduled then return end
+  post(owner, 'children', contender.children)
+  post_use(owner, contender.used, contender.running, 1)
+  for shape, slot in pairs(contender.slots) do
+    if contender.flow then
+      post(owner, 'items in lane ' .. slot.lane, slot.count - findings.in_lane(slot.lane))
+    else
+      post(owner, 'children with shape "' .. shape .. '"', slot.count)
+    end
+    if parent then post(parent, 'children with shape "' .. shape .. '"', -1) end
+  end
+  if not parent then return end
+  post(parent, 'children', -1)
+  post_use(parent, contender.used, contender.running, -1)
+end
+
+local STATE = {
+  n = post_node,
+  e = post_contender,
+  l = function(number)
+    local lane = binary.unpack('>I3', number)
+    post('queue ' .. require('lanes').owner(lane), 'own waiting items', -findings.in_lane(lane))
+  end,
+  s = function(name)
+    local path, suffix = require('audit.documents').split(name)
+    post('queue ' .. path, 'reasons to stay', -1)
+    if suffix:sub(1, 1) == '\0' then post('queue ' .. path, 'flows with settings', -1) end
+  end,
+  h = function(name)
+    local host = require('scheduler.hosts').get(name)
+    post_use('host ' .. name, host.used, host.running, 1)
+    post_capacity(host.capacity, -1)
+  end,
+}
+
+local function post_state(field, value)
+  if field == 'tree' then return post(TREE, 'follow-ups', tree.follow_ups) end
+  if field == 'capacity' then return post_capacity(resources.read(value), 1) end
+  local post_entry = STATE[field:sub(1, 1)]
+  if post_entry then post_entry(field:sub(2)) end
+end
+
+local function post_held(flow, host, amounts, leases)
+  post_use(name_of(flow), amounts, leases, -1)
+  if host ~= '' then post_use('host ' .. host, amounts, leases, -1) end
+end
+
+local function post_lease(id)
+  local node = nodes.of_item(id)
+  local item, follow_up = items.leased(node, id), items.follow_up(node, id)
+  post(queue(node), 'own leased items', -1)
+  if is_scheduled then post_held(contenders.of_item(item), item.host, resources.need(item), 1) end
+  if not follow_up then return end
+  post(TREE, 'follow-ups', -1)
+  post(queue(node), 'own waiting items', -1)
+  if is_scheduled then post(name_of(contenders.of_item(follow_up)), 'items in lane ' .. follow_up.lane, -1) end
+end
+
+local function post_timer(name)
+  if name:sub(1, 1) ~= 'c' then return end
+  local seats, host, key = require('scheduler.usage').read_cooldown(name:sub(2))
+  post_held(contenders.get(key), host, { seats = seats }, 0)
+end
+
+local function post_record(field, record)
+  local kind, item = require('item_fields')(field, record)
+  if not item then return post(TREE, 'payloads stored apart', 1) end
+  if item.extras and item.extras.size > 0 then post(TREE, 'payloads stored apart', -1) end
+  if kind == 'leased' or kind == 'dead' then return end
+  if is_scheduled then post(name_of(contenders.of_item(item)), 'waiting seats', -resources.seats(item)) end
+  local node = item.delayed and item.node
+  while node do
+    post(queue(node), 'delayed items', -1)
+    node = node.parent
+  end
+end
+
+local function post_item_counts(field)
+  local kind, name = field:sub(1, 1), field:sub(2)
+  if kind == 'n' then
+    post('queue ' .. name, 'delayed items', store.run('ZLEXCOUNT', store.catalog, store.bounds('d' .. nodes.get(name).id)))
+  elseif kind == 'e' then
+    local contender = contenders.get(name)
+    if is_scheduled then post(name_of(contender), 'waiting seats', contender.waiting_seats) end
+    for shape, slot in pairs(contender.parent and contender.slots or {}) do
+      if require('scheduler.ranking').priority_entry(contender, shape, slot.rank) then post(TREE, 'ranks by priority', -1) end
+    end
+  elseif field == 'tree' then
+    post(TREE, 'ranks by priority', store.run('ZLEXCOUNT', store.awake, store.bounds('p')))
+  end
+end
+
+-- The first book reads no waiting item, so that it fits into one step even under a large backlog.
+ledger.BOOKS = {
+  use = {
+    findings.tour(store.state, post_state), findings.tour(store.leases, post_lease),
+    is_scheduled and findings.tour(store.timers, post_timer) or nil,
+  },
+  items = { findings.tour(store.state, post_item_counts), findings.tour(store.items, post_record) },
+}
+
+-- The owner, name and balance of each account that is not at zero.
+function ledger.open_accounts()
+  local rows = {}
+  for owner, accounts in pairs(balances) do
+    for what, balance in pairs(accounts) do
+      if balance ~= 0 then rows[#rows + 1] = { owner, what, string.format('%.0f', balance) } end
+    end
+  end
+  return rows
+end
+
+-- Stays the same for as long as no item comes, goes or changes its state.
+function ledger.stamp()
+  local node = nodes.get(root)
+  return binary.pack('>ddddddddd', tree.counter, tree.lease_id, tree.last_id, tree.lane_seed, tree.lanes, node.waiting,
+    node.leased, node.dead, store.run('ZLEXCOUNT', store.catalog, store.bounds('h')))
+end
+
+return ledger

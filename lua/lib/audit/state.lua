@@ -1,0 +1,96 @@
+-- The rules for the fields of `state`. Counts that take more than a few look-ups to verify are in ledger.lua.
+local binary, findings, lanes = require('binary'), require('audit.findings'), require('lanes')
+local nodes, store, tree = require('nodes'), require('store'), require('tree')
+local expect, expect_count, has_field, score = findings.expect, findings.expect_count, findings.has_field, findings.score
+
+local function anything() end
+
+local function check_tree()
+  local root = nodes.get(require('call').path:match('^[^.]*'))
+  findings.about('tree ' .. root.path)
+  for index = 2, #KEYS do
+    expect(redis.call('EXISTS', KEYS[index]) == 1, 'has lost the key ' .. KEYS[index])
+  end
+  expect(root.id, 'has lost the record of its root')
+  expect_count(root.waiting, findings.members(store.waiting) + tree.follow_ups, 'waiting items')
+  expect_count(root.leased, findings.members(store.leases), 'leases')
+  expect_count(tree.waiters, findings.members(store.alarms), 'blocked pops')
+  expect_count(tree.lanes, store.run('ZLEXCOUNT', store.catalog, store.bounds('l')), 'lanes')
+end
+
+local function check_node_counts(node)
+  local function entries(kind) return store.run('ZLEXCOUNT', store.catalog, store.bounds(kind .. node.id)) end
+  expect_count(node.dead, entries('x'), 'dead letters')
+  expect(entries('d') <= node.waiting, 'has more delayed items than waiting ones')
+  for _, state in ipairs({ 'waiting', 'leased', 'dead' }) do
+    local own = node['own_' .. state]
+    expect(own >= 0 and (own == node[state] or own < node[state] and node.children > 0),
+      'has a count of its own ' .. state .. ' items that does not fit its total')
+  end
+  if findings.is_scheduled then
+    local contenders = require('scheduler.contenders')
+    expect_count(node.leased, contenders.get(node.path).running, 'leases, by the scheduler')
+    expect_count(node.own_leased, contenders.get(node.path .. '\1').running, 'own leases, by the scheduler')
+  elseif tree.follow_ups == 0 then
+    expect_count(node.own_waiting, findings.in_lane(node.lane), 'own waiting items')
+  end
+end
+
+local function check_node(path)
+  findings.about('queue ' .. path)
+  local node = nodes.get(path)
+  expect(store.run('HGET', store.state, 'i' .. node.id) == path, 'cannot be found by its id')
+  expect((tonumber(node.id:sub(1, -2), 16) or 0) <= tree.last_id, "has an id past the tree's last")
+  expect(score(store.catalog, 'n' .. path .. '.'), 'is missing from the catalog')
+  expect(not node.parent or node.parent.id, 'has a parent with no record')
+  expect(not node.parent or score(store.chores, 'n' .. path), 'would never be removed')
+  expect(node.configured == has_field(store.state, 's' .. path), 'is wrong about whether it has settings')
+  expect(node.has_defaults == has_field(store.state, 's' .. path .. '.*'), 'is wrong about whether it has defaults')
+  expect(lanes.owner(node.lane) == path, 'has the lane of another queue')
+  check_node_counts(node)
+end
+
+local function check_lane(number)
+  local lane = binary.unpack('>I3', number)
+  local path, flow = lanes.owner(lane)
+  local node = nodes.get(path)
+  findings.about(string.format('lane %d of %s', lane, path))
+  expect(score(store.catalog, lanes.catalog_entry(node, number)), 'is missing from the catalog')
+  local is_used = node.id and node.lane == lane
+  for _, slot in pairs(tree.scheduled and require('scheduler.contenders').flow(node, flow).slots or {}) do
+    is_used = is_used or slot.lane == lane
+  end
+  expect(is_used, 'belongs to no queue or flow')
+end
+
+local function check_settings(name, document)
+  local path, suffix = require('audit.documents').split(name)
+  findings.about('settings of ' .. path .. suffix:gsub('^%z', ', flow '):gsub('^\2', "'s children"))
+  expect(require('audit.documents').is_readable(document), 'are no JSON object')
+  expect(nodes.get(path).id, 'belong to a queue that has no record')
+  expect(score(store.catalog, 's' .. path .. '.\1' .. suffix), 'are missing from the catalog')
+end
+
+local function check_host(name)
+  findings.about('host ' .. name)
+  require('scheduler.hosts').get(name)
+  expect(score(store.catalog, 'h' .. name), 'is missing from the catalog')
+  expect(score(store.timers, 'h' .. name), 'would never be removed')
+end
+
+local function check_worker(name)
+  expect(score(store.catalog, 'w' .. name), 'is missing from the catalog')
+  expect(score(store.chores, 'w' .. name), 'would never be removed')
+end
+
+local check_by_kind = findings.by_kind({
+  n = check_node, l = check_lane, s = check_settings, h = check_host, w = check_worker,
+  i = function(id, path) expect(nodes.get(path).id == id, 'names a queue that has no record or another id') end,
+  e = require('audit.scheduler').contender, c = anything, S = anything,
+})
+
+local SINGLE_FIELDS = { tree = check_tree, adoption = anything, capacity = anything }
+
+return function(field, value)
+  return (SINGLE_FIELDS[field] or check_by_kind)(field, value)
+end

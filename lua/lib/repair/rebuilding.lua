@@ -1,0 +1,149 @@
+-- The second half of a repair: does the tasks, through the modules that keep the indexes at other times.
+local binary, call, dead, extras = require('binary'), require('call'), require('dead'), require('extras')
+local items, nodes, planting, store = require('items'), require('nodes'), require('planting'), require('store')
+local tasks, tree, waiting = require('repair.tasks'), require('tree'), require('waiting')
+local contenders, flows = require('scheduler.contenders'), require('scheduler.flows')
+local hosts, ranking = require('scheduler.hosts'), require('scheduler.ranking')
+local resources, usage = require('scheduler.resources'), require('scheduler.usage')
+
+local rebuilding = {}
+
+-- Holders could not renew during the repair.
+local LEAST_LEASE = 30000
+local MSGPACK_BYTES, NOT_MSGPACK = 198, '\193'
+
+-- What cannot be queued becomes a dead letter, so that somebody can look at it.
+local function salvage(field, payload, size, reason)
+  local id = field:match('^%+?(%x*:.+)$')
+  local node = id and nodes.of_item(id)
+  if not node then node, id = nodes.get(call.path), ':lost-' .. redis.sha1hex(field):sub(1, 8) end
+  local item = { node = node, id = id, lane = 0, priority = 0, ready = call.now, counter = 0, attempts = 0, payload = payload }
+  extras.of(item).error = reason
+  item.extras.size = size
+  dead.add(item)
+end
+
+-- The kind and the item in a field, or nil if it had to be salvaged.
+local function read(field)
+  local record = items.read(field)
+  local is_readable, kind, item = pcall(require('item_fields'), field, record)
+  if not is_readable then
+    items.put(field, false)
+    store.write('ZREM', store.leases, field)
+    return salvage(field, binary.pack('>BI4c0', MSGPACK_BYTES, #record, record), 0,
+      'its record could not be read; the payload is that record')
+  end
+  if item.extras and item.extras.size > 0 then
+    tasks.cancel('payload', item.payload)
+    -- A pop sends an item that cannot be decoded to the dead letters.
+    store.run('HSETNX', store.items, item.payload, NOT_MSGPACK)
+  end
+  return kind, item
+end
+
+local function host_named(name)
+  return name ~= '' and (hosts.get(name) or hosts.declare(name, '', false)) or nil
+end
+
+local function count_lease(item)
+  item.node.own_leased = item.node.own_leased + 1
+  nodes.count(item.node, 'leased', 1)
+  tasks.add('deadline', item.id)
+  if not tree.scheduled then return end
+  local flow = contenders.of_item(item)
+  flows.create(flow)
+  usage.start(flow, item, host_named(item.host))
+  ranking.touch(flow)
+end
+
+local TASKS = {}
+
+function TASKS.queue(name)
+  local node = nodes.get(name:sub(1, -2))
+  if not node.id then return planting.create_node(node) end
+  planting.register(node)
+  node.changed = true
+  if node.parent then node.parent.changed = true end
+end
+
+function TASKS.settings(name)
+  local path, suffix = require('audit.documents').split(name)
+  require('settings').record_presence(nodes.get(path), suffix, 1)
+  store.write('ZADD', store.catalog, '0', 's' .. path .. '.\1' .. suffix)
+end
+
+function TASKS.host(name)
+  local host = hosts.get(name)
+  host.running, host.used, host.claim = 0, {}, ''
+  hosts.declare(name, host.capacity_text, false)
+  require('scheduler.shares').change_capacity(host.capacity, 1)
+  store.write('ZADD', store.catalog, '0', 'h' .. name)
+  tree.set_timer('h' .. name, host.alive_until)
+end
+
+function TASKS.item(field)
+  local kind, item = read(field)
+  if kind == 'leased' then count_lease(item) elseif kind then waiting.enter(item) end
+end
+
+function TASKS.follow_up(field)
+  local _, item = read(field)
+  if items.leased(item.node, item.id) then return waiting.enter(item) end
+  items.put(field, false)
+  item.follow_up = false
+  if not items.read(item.id) then return waiting.enter(item) end
+  extras.of(item).error = 'it was a follow-up to an item that was not running'
+  dead.add(item)
+end
+
+-- The letters get new numbers, in their old order.
+function TASKS.dead(field)
+  local _, item = read(field)
+  items.put(field, false)
+  dead.add(item, item.died)
+  nodes.count(item.node, 'failed', -1)
+end
+
+function TASKS.cooldown(name)
+  local seats, host, key = usage.read_cooldown(name:sub(2))
+  local contender = contenders.get(key)
+  if not (tree.scheduled and contender.node.id) then return store.write('ZREM', store.timers, name) end
+  flows.create(contender)
+  ranking.touch(contender)
+  while contender do
+    resources.add(contender.used, { seats = seats }, 1)
+    contender = contender.parent
+  end
+  if host ~= '' then hosts.use(host_named(host), { seats = seats }, 1, 0) end
+end
+
+function TASKS.bucket(key)
+  local contender, record = contenders.get(key), store.run('HGET', store.state, 'R' .. key)
+  store.write('HDEL', store.state, 'R' .. key)
+  if not contender.node.id then return end
+  flows.create(contender)
+  contender.spent, contender.spent_at, contender.spent_rate, contender.held_until = binary.unpack('>dddd', record)
+  ranking.touch(contender)
+  tree.set_chore('e' .. key, call.now)
+end
+
+function TASKS.payload(field)
+  salvage(field, field, #items.read(field), 'this payload belonged to no item')
+end
+
+function TASKS.deadline(id)
+  store.run('ZADD', store.leases, 'GT', call.now + LEAST_LEASE, id)
+end
+
+-- Returns whether the last task is done.
+function rebuilding.step()
+  while call.work < call.budget do
+    local kind, name = tasks.take()
+    if not kind then return true end
+    TASKS[kind](name)
+    call.work = call.work + (tree.scheduled and 40 or 15)
+  end
+  return false
+end
+
+return rebuilding
