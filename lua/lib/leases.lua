@@ -7,7 +7,7 @@ local now = call.now
 local function grant(item, deadline, estimate, host)
   local node = item.node
   waiting.discount(item)
-  tree.lease_id = math.max(tree.lease_id + 1, call.micros)
+  tree.lease_id = tree.lease_id < call.micros and call.micros or tree.lease_id + 1
   node.own_leased = node.own_leased + 1
   nodes.count(node, 'leased', 1)
   nodes.observe(node, nodes.WAIT_TIMES, now - item.ready)

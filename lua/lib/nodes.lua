@@ -66,14 +66,13 @@ local function inherits(node, flag)
 end
 
 local function observe(node, histogram, milliseconds)
-  local bucket = 0
+  local bucket = histogram + 1
   if milliseconds > 1 then
     local _, exponent = math.frexp(milliseconds - 1)
-    bucket = math.min(math.ceil(exponent / 2), LAST_BUCKET)
+    bucket = bucket + (exponent < 2 * LAST_BUCKET and (exponent + exponent % 2) / 2 or LAST_BUCKET)
   elseif milliseconds < 0 then
     milliseconds = 0
   end
-  bucket = histogram + 1 + bucket
   repeat
     local observed = node.observed or { binary.unpack(HISTOGRAMS, node.histograms) }
     observed[histogram], observed[bucket] = observed[histogram] + milliseconds, observed[bucket] + 1

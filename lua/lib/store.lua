@@ -1,42 +1,43 @@
 -- The tree's keys (docs/storage.md), and the only way to them.
 -- Writes of one kind to one key are gathered into one command; a read of that key sends them first.
 local redis_call, unpack = redis.call, unpack
-local pending, sizes = {}, {}
-
-local MOST_ARGUMENTS = 2000
-local PAST_ANY_SUFFIX = '\255\255\255\255\255\255\255\255'
+-- Made with room for the busiest keys, since growing a table costs more than a command.
+local pending = { [KEYS[1]] = false, [KEYS[2]] = false, [KEYS[3]] = false, [KEYS[6]] = false }
 
 local function write(name, key, first, second)
-  local command, size = pending[key], sizes[key]
-  if command and command[1] == name and size < MOST_ARGUMENTS then
-    command[size + 1], command[size + 2] = first, second
-  else
-    if command then redis_call(unpack(command, 1, size)) end
-    pending[key], size = { name, key, first, second }, 2
+  local command = pending[key]
+  if command then
+    local size = #command
+    -- `unpack` has a limit.
+    if command[1] == name and size < 2000 then
+      command[size + 1] = first
+      if second then command[size + 2] = second end
+      return
+    end
+    redis_call(unpack(command))
   end
-  sizes[key] = size + (second and 2 or 1)
+  pending[key] = second and { name, key, first, second } or { name, key, first }
 end
 
 -- Runs a command now, after the gathered writes to its key.
 local function run(name, key, ...)
-  local command = pending[key]
-  if command then
+  if pending[key] then
+    redis_call(unpack(pending[key]))
     pending[key] = false
-    redis_call(unpack(command, 1, sizes[key]))
   end
   return redis_call(name, key, ...)
 end
 
 local function flush()
   for key, command in pairs(pending) do
-    if command then redis_call(unpack(command, 1, sizes[key])) end
+    if command then redis_call(unpack(command)) end
+    pending[key] = false
   end
-  pending = {}
 end
 
 -- The bounds of the members of an index that start with `prefix`, and come after `after` if that is given.
 local function bounds(prefix, after)
-  return after and '(' .. after or '[' .. prefix, '(' .. prefix .. PAST_ANY_SUFFIX
+  return after and '(' .. after or '[' .. prefix, '(' .. prefix .. '\255\255\255\255\255\255\255\255'
 end
 
 local function range(key, prefix, limit, after)

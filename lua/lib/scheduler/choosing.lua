@@ -1,6 +1,6 @@
 -- Finds the best item below a node that is ready and allowed. Each shape makes one offer; the best offer either
 -- passes every check, or is set aside so that its shape can make another.
-local binary, call, contenders = require('binary'), require('call'), require('scheduler.contenders')
+local call, contenders = require('call'), require('scheduler.contenders')
 local groups, limits, obstacles = require('groups'), require('scheduler.limits'), require('scheduler.obstacles')
 local ranking, resources = require('scheduler.ranking'), require('scheduler.resources')
 
@@ -17,7 +17,7 @@ local function offer_of(top, shape)
     local slot = contender.slots[shape]
     local item, group, members = ranking.head(contender, slot)
     ranking.flow_of_lane[slot.lane] = contender
-    if binary.unpack('>I6', members[1]) <= call.now then
+    if item.ready <= call.now then
       return { item = item, flow = contender, shape = shape, slot = slot, group = group, members = members }
     end
     -- The clock went back.
@@ -111,9 +111,8 @@ local function get_past(offer, obstacle, top, host, candidates)
 end
 
 local function all_offers(top)
-  local offers, shapes = {}, {}
-  for shape in pairs(top.slots) do shapes[#shapes + 1] = shape end
-  for _, shape in ipairs(shapes) do offers[shape] = offer_of(top, shape) end
+  local offers = {}
+  for shape in next, top.slots do offers[shape] = offer_of(top, shape) end
   return offers
 end
 
@@ -121,7 +120,7 @@ end
 -- 'blocked' if a limit that others share stopped an item, or 'empty'.
 function choosing.best(top, candidates)
   local above = top
-  while above do
+  while above and above.is_limited do
     if limits.stop(above) then return nil, 'empty' end
     above = above.parent
   end

@@ -3,53 +3,57 @@
 -- Each has one slot for every shape that waits below it. A flow's slot is a lane.
 local binary, call, nodes = require('binary'), require('call'), require('nodes')
 local resources, settings = require('scheduler.resources'), require('settings')
-local store, tree = require('store'), require('tree')
+local store, subtree, tree = require('store'), require('subtree'), require('tree')
 
 local contenders = {}
 
-local RECORD, SLOT = '>dddddddddddddddI2c0Bc0Bc0I4c0', '>Bc0I3ddBc0Bc0'
+-- The record is followed by the amounts in use other than seats, and then by the slots.
+local RECORD, AMOUNT, SLOT = '>dddddddddddddddBc0Bc0I4c0I2', '>Bc0d', '>Bc0I3ddBc0Bc0'
 local BLANK = string.rep('\0', 128)
 local NO_PRIORITY = 2 ^ 32
+local pack, unpack_record = binary.pack, binary.unpack
 local loaded, changed = {}, {}
 
 local function decode(key, record)
   local id, children, running, seats, waiting, waiting_seats, estimate, spent, spent_at, spent_rate, held_until,
-    newest_time, quantum, asked_at, listed, used, times, clocks, claim, position =
-    binary.unpack(RECORD, record or BLANK)
-  local contender = {
-    key = key, id = id, children = children, running = running, used = used == '' and {} or resources.read(used),
-    waiting = waiting, waiting_seats = waiting_seats, estimate = estimate, spent = spent, spent_at = spent_at,
-    held_until = held_until, newest_time = newest_time, quantum = quantum, asked_at = asked_at, listed = listed,
-    spent_rate = spent_rate, times = times, clocks = clocks, claim = claim, slots = {}, shapes = 0,
-    -- Not stored.
-    node = false, parent = false, depth = 1, flow = false, settings = false, max = false, changed = false,
-    unsettled = false, fair = false,
-  }
-  contender.used.seats = seats > 0 and seats or nil
-  while record and position <= #record do
-    local shape, lane, count, priority, rank, host
-    shape, lane, count, priority, rank, host, position = binary.unpack(SLOT, record, position)
-    contender.slots[shape] = {
-      lane = lane, count = count, priority = priority ~= NO_PRIORITY and priority, rank = rank, host = host,
-    }
-    contender.shapes = contender.shapes + 1
+    newest_time, quantum, asked_at, listed, times, clocks, claim, amounts, position = unpack_record(RECORD, record)
+  local used, slots, shapes = { seats = seats > 0 and seats or nil }, {}, 0
+  for _ = 1, amounts do
+    local name, amount
+    name, amount, position = unpack_record(AMOUNT, record, position)
+    used[name] = amount
   end
-  call.work = call.work + 8 + 4 * contender.shapes
-  return contender
+  while position <= #record do
+    local shape, lane, count, priority, rank, host
+    shape, lane, count, priority, rank, host, position = unpack_record(SLOT, record, position)
+    slots[shape], shapes =
+      { lane = lane, count = count, priority = priority ~= NO_PRIORITY and priority, rank = rank, host = host },
+      shapes + 1
+  end
+  call.work = call.work + 4 + 3 * shapes
+  -- `get` adds node, parent, depth, flow, settings, max, fair and is_limited; none of those is stored.
+  return {
+    key = key, id = id, children = children, running = running, used = used, waiting = waiting,
+    waiting_seats = waiting_seats, estimate = estimate, spent = spent, spent_at = spent_at, spent_rate = spent_rate,
+    held_until = held_until, newest_time = newest_time, quantum = quantum, asked_at = asked_at, listed = listed,
+    times = times, clocks = clocks, claim = claim, slots = slots, shapes = shapes,
+  }
 end
 
 local function encode(contender)
-  local used = resources.text(contender.used, 'seats')
-  local record = binary.pack(RECORD, contender.id, contender.children, contender.running, contender.used.seats or 0,
+  local amounts, rest = 0, ''
+  for name, amount in next, contender.used do
+    if name ~= 'seats' then amounts, rest = amounts + 1, rest .. pack(AMOUNT, #name, name, amount) end
+  end
+  for shape, slot in next, contender.slots do
+    rest = rest .. pack(SLOT, #shape, shape, slot.lane, slot.count, slot.priority or NO_PRIORITY, #slot.rank, slot.rank,
+      #slot.host, slot.host)
+  end
+  local times, clocks, claim = contender.times, contender.clocks, contender.claim
+  return pack(RECORD .. 'c0', contender.id, contender.children, contender.running, contender.used.seats or 0,
     contender.waiting, contender.waiting_seats, contender.estimate, contender.spent, contender.spent_at,
     contender.spent_rate, contender.held_until, contender.newest_time, contender.quantum, contender.asked_at,
-    contender.listed, #used, used, #contender.times, contender.times, #contender.clocks, contender.clocks,
-    #contender.claim, contender.claim)
-  for shape, slot in pairs(contender.slots) do
-    record = record .. binary.pack(SLOT, #shape, shape, slot.lane, slot.count, slot.priority or NO_PRIORITY,
-      #slot.rank, slot.rank, #slot.host, slot.host)
-  end
-  return record
+    contender.listed, #times, times, #clocks, clocks, #claim, claim, amounts, rest)
 end
 
 local NO_SETTINGS = {}
@@ -59,26 +63,24 @@ function contenders.get(key)
   local contender = loaded[key]
   if contender then return contender end
   -- Records are written only by `save`, so no gathered write can concern this one.
-  contender = decode(key, redis.call('HGET', store.state, 'e' .. key))
+  contender = decode(key, redis.call('HGET', store.state, 'e' .. key) or BLANK)
   local path, mark, flow = key:match('^([^%z\1]*)(.?)(.*)$')
   local node = nodes.get(path)
-  local parent_key
+  local parent, values, max
   if mark == '\0' then
-    local values = settings.of_flow(node, flow)
-    contender.flow, contender.settings, parent_key = flow, values, path .. '\1'
-    contender.max = values.max_seats and { seats = values.max_seats } or false
+    parent, values = contenders.get(path .. '\1'), settings.of_flow(node, flow)
+    contender.flow, max = flow, values.max_seats and { seats = values.max_seats }
   elseif mark == '\1' then
-    contender.settings, parent_key = NO_SETTINGS, path
+    parent, values = contenders.get(path), NO_SETTINGS
   else
-    local values = settings.of(node)
-    contender.settings, parent_key = values, node.parent and node.parent.path
-    contender.max = values.max and resources.parse(values.max) or false
+    parent, values = node.parent and contenders.get(node.parent.path), settings.of(node)
+    max = values.max and resources.parse(values.max)
   end
-  contender.node, contender.fair = node, settings.of(node).order == 'fair'
-  if parent_key then
-    contender.parent = contenders.get(parent_key)
-    contender.depth = contender.parent.depth + 1
-  end
+  contender.node, contender.parent, contender.settings, contender.max = node, parent, values, max
+  contender.depth, contender.fair = parent and parent.depth + 1 or 1, settings.of(node).order == 'fair'
+  -- Whether anything here or above can stop an item. Where nothing can, no limit is looked at.
+  contender.is_limited = parent and parent.is_limited or max or values.rate or values.paused or node.paused
+    or contender.held_until > call.now
   loaded[key] = contender
   return contender
 end
@@ -88,7 +90,8 @@ function contenders.flow(node, name)
 end
 
 function contenders.of_item(item)
-  return contenders.flow(item.node, item.extras and item.extras.flow or '')
+  local key = item.node.path .. '\0' .. (item.extras and item.extras.flow or '')
+  return loaded[key] or contenders.get(key)
 end
 
 function contenders.is_node(contender)
@@ -121,15 +124,15 @@ end
 -- Keeps the index of flows by how many items they have, busiest first.
 local function list_flows()
   local moved = {}
-  local function entry(flow) return binary.pack('>I6c0', 2 ^ 40 - flow.listed, flow.key) end
+  local function entry(flow) return pack('>I6c0', 2 ^ 40 - flow.listed, flow.key) end
   for _, flow in ipairs(changed) do
     if flow.flow and flow.listed ~= flow.waiting + flow.running then
-      if flow.listed > 0 then require('subtree').remove(store.catalog, 'b', flow.node, entry(flow)) end
+      if flow.listed > 0 then subtree.remove(store.catalog, 'b', flow.node, entry(flow)) end
       flow.listed = flow.waiting + flow.running
       if flow.listed > 0 then moved[#moved + 1] = flow end
     end
   end
-  for _, flow in ipairs(moved) do require('subtree').add(store.catalog, 'b', flow.node, entry(flow)) end
+  for _, flow in ipairs(moved) do subtree.add(store.catalog, 'b', flow.node, entry(flow)) end
 end
 
 function contenders.save()

@@ -72,7 +72,7 @@ end
 -- Why the item may not wait, as a status and a detail, or nil. `old` is the item that it would replace.
 function flows.refusal(item, old)
   local flow = contenders.of_item(item)
-  local need = resources.need(item)
+  local need = flow.is_limited and resources.need(item)
   local obstacle = limits.too_big(flow, need)
   if obstacle then
     local at, name = obstacle.at, obstacle.resource

@@ -24,7 +24,6 @@ function limits.spent(contender)
 end
 
 function limits.spend(contender, cost)
-  if not contender.settings.rate then return end
   contender.spent, contender.spent_at = math.max(limits.spent(contender) + cost, 0), call.now
   contender.spent_rate = contender.settings.rate
 end
@@ -38,7 +37,7 @@ end
 
 -- Whether the contender is stopped whatever the item.
 function limits.stop(contender)
-  local paused = contender.settings.paused or contenders.is_node(contender) and contender.node.paused
+  local paused = contender.settings.paused or contender.node.paused and contenders.is_node(contender)
   if paused then return { reason = 'paused', at = contender } end
   if contender.held_until > call.now then return { reason = 'held', at = contender, due = contender.held_until } end
 end
@@ -52,7 +51,7 @@ end
 
 -- Whether the need is past the max of the contender or of an ancestor.
 function limits.too_big(contender, need)
-  while contender do
+  while contender and contender.is_limited do
     local resource = contender.max and limits.exceeded(contender.max, need, NOTHING, NOTHING)
     if resource then return { reason = 'too_big', at = contender, resource = resource } end
     contender = contender.parent

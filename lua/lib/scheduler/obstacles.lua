@@ -22,7 +22,7 @@ end
 -- The deepest limit that stops the item, or nil.
 local function in_tree(flow, item)
   local contender = flow
-  while contender do
+  while contender and contender.is_limited do
     local obstacle = limits.stop(contender)
     if not obstacle and (contender.max or contender.settings.rate) then
       obstacle = limits.shortage(contender, item) or claimed(contender, item)
@@ -65,6 +65,7 @@ end
 -- What stops a ready item from running on any of `candidates` (nil: a worker with no limit). If nothing does: nil
 -- and the host to run it on. A second value with an obstacle is a host that could hold the item.
 function obstacles.find(flow, item, candidates)
+  if not (candidates or flow.is_limited) then return nil end
   local need, able = resources.need(item), nil
   if candidates then
     local exceeded, resource = require('scheduler.hosts').exceeded, nil

@@ -13,11 +13,11 @@ local RANK, PRIORITY_POSITION, RANK_SIZE = '>dddI6i4B', 31, 35
 local TOP_PRIORITY, FLOW_LINGER = 2 ^ 31 - 1, 1000
 local unsettled, deepest = {}, 0
 
--- The three numbers that rank a contender among its siblings; lower goes first.
-function ranking.measures(contender, priority)
+-- The three numbers that rank a contender among its siblings; lower goes first. Flows have no share.
+function ranking.measures(contender, priority, time)
   local parent = contender.parent
-  local time = virtual_time.of(contender, priority) or 0
-  local share = parent.children > 1 and shares.of(contender) or 0
+  time = time or virtual_time.of(contender, priority) or 0
+  local share = parent.children > 1 and not contender.flow and shares.of(contender) or 0
   if not parent.fair then return TOP_PRIORITY - priority, share, time end
   -- Idle siblings all have no share. If priority came next, one could starve the others of a single worker.
   if share == 0 then return 0, time, TOP_PRIORITY - priority end
@@ -73,12 +73,17 @@ local function priority_entry(contender, shape, rank)
   return pack('>c1c0I4I6', 'p', prefix_of(contender.parent, shape), TOP_PRIORITY - priority, contender.id)
 end
 
+-- Whether a rank is at the level of this priority, and whether it has that very priority too.
+local function is_at(rank, priority, fair)
+  if rank == '' then return false end
+  local its_priority, was_fair = unpack_record('>i4B', rank, PRIORITY_POSITION)
+  local is_same_order = (was_fair == 1) == fair
+  return is_same_order and (fair or its_priority == priority), is_same_order and its_priority == priority
+end
+
 local function is_competing(contender, priority)
-  for _, slot in pairs(contender.slots) do
-    if slot.rank ~= '' then
-      local its_priority, fair = unpack_record('>i4B', slot.rank, PRIORITY_POSITION)
-      if (fair == 1) == contender.parent.fair and (fair == 1 or its_priority == priority) then return true end
-    end
+  for _, slot in next, contender.slots do
+    if is_at(slot.rank, priority, contender.parent.fair) then return true end
   end
   return false
 end
@@ -103,35 +108,39 @@ local function join(contender, shape, priority)
     end
     return least
   end)
-  virtual_time.set(contender, priority, math.max(virtual_time.of(contender, priority) or 0, start))
+  start = math.max(virtual_time.of(contender, priority) or 0, start)
+  virtual_time.set(contender, priority, start)
+  return start
+end
+
+local function file_by_priority(contender, shape, old_rank, new_rank)
+  local old, new = priority_entry(contender, shape, old_rank), priority_entry(contender, shape, new_rank)
+  if old == new then return end
+  if old then store.write('ZREM', store.awake, old) end
+  if new then store.write('ZADD', store.awake, '0', new) end
 end
 
 -- Gives the contender its entry for a shape, or with no priority takes it away.
 local function file(contender, shape, priority)
   local parent, slot, rank = contender.parent, contender.slots[shape], ''
+  local old = slot.rank
   if priority then
-    if not is_competing(contender, priority) or not virtual_time.of(contender, priority) then
-      join(contender, shape, priority)
-    end
-    local first, second, third = ranking.measures(contender, priority)
+    local is_at_level, has_priority = is_at(old, priority, parent.fair)
+    -- An only child is first whatever its rank.
+    if has_priority and parent.children == 1 then return end
+    local time = (is_at_level or is_competing(contender, priority)) and virtual_time.of(contender, priority)
+    local first, second, third = ranking.measures(contender, priority, time or join(contender, shape, priority))
     rank = pack(RANK, first, second, third, contender.id, priority, parent.fair and 1 or 0)
   end
-  if rank == slot.rank then return end
-  local prefix = 'r' .. prefix_of(parent, shape)
-  local old_by_priority, new_by_priority
-  if parent.node.parent then
-    old_by_priority = priority_entry(contender, shape, slot.rank)
-    new_by_priority = priority_entry(contender, shape, rank)
-  end
-  if slot.rank ~= '' then store.write('ZREM', store.awake, prefix .. slot.rank .. contender.key) end
-  if old_by_priority ~= new_by_priority then
-    if old_by_priority then store.write('ZREM', store.awake, old_by_priority) end
-    if new_by_priority then store.write('ZADD', store.awake, '0', new_by_priority) end
-  end
-  if priority then store.write('ZADD', store.awake, '0', prefix .. rank .. contender.key) end
+  if rank == old then return end
+  local prefix = prefix_of(parent, shape)
+  if old ~= '' then store.run('ZREM', store.awake, 'r' .. prefix .. old .. contender.key) end
+  if priority then store.run('ZADD', store.awake, '0', 'r' .. prefix .. rank .. contender.key) end
+  -- The last byte of a rank says 'fair'.
+  if parent.node.parent and (parent.fair or old:byte(-1) == 1) then file_by_priority(contender, shape, old, rank) end
   slot.rank, parent.slots[shape].first = rank, nil
   contenders.mark_changed(contender)
-  call.work = call.work + 7
+  call.work = call.work + 5
 end
 
 -- The item at the head of a flow's lane, its group, and the first two members of that group.
@@ -170,9 +179,10 @@ end
 
 local function refile(contender)
   local parent = contender.parent
-  local obstacle = parent and contender.shapes > 0 and obstacle_of(contender)
+  local may_be_stopped = contender.is_limited or contender.node.paused
+  local obstacle = parent and may_be_stopped and contender.shapes > 0 and obstacle_of(contender)
   if obstacle and obstacle.due then ranking.reconsider_at(contender, obstacle.due) end
-  for shape, slot in pairs(contender.slots) do
+  for shape, slot in next, contender.slots do
     if parent then file(contender, shape, not obstacle and slot.count > 0 and best_priority(contender, shape)) end
     if slot.count == 0 then drop_slot(contender, shape) end
   end
@@ -186,10 +196,11 @@ end
 function ranking.touch(contender)
   while contender and not contender.unsettled do
     local depth = contender.depth
-    contender.unsettled, unsettled[depth] = true, unsettled[depth] or {}
-    table.insert(unsettled[depth], contender)
-    deepest = math.max(deepest, depth)
-    if contender.id > 0 then contenders.mark_changed(contender) end
+    if depth > deepest then deepest = depth end
+    local touched = unsettled[depth] or {}
+    unsettled[depth] = touched
+    contender.unsettled, touched[#touched + 1] = true, contender
+    if not contender.changed and contender.id > 0 then contenders.mark_changed(contender) end
     contender = contender.parent
   end
 end
@@ -233,7 +244,7 @@ local function read_stirred_lanes()
 end
 
 function ranking.settle()
-  read_stirred_lanes()
+  if next(groups.stirred_lanes) then read_stirred_lanes() end
   for depth = deepest, 1, -1 do
     local touched = unsettled[depth]
     for index = 1, #touched do

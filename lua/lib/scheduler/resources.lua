@@ -18,11 +18,9 @@ function resources.parse(text)
   return parsed[text]
 end
 
-function resources.text(amounts, left_out)
+function resources.text(amounts)
   local parts = {}
-  for name, amount in pairs(amounts) do
-    if name ~= left_out then parts[#parts + 1] = string.format('%s=%.0f', name, amount) end
-  end
+  for name, amount in pairs(amounts) do parts[#parts + 1] = string.format('%s=%.0f', name, amount) end
   if parts[2] then table.sort(parts) end
   return table.concat(parts, ',')
 end
@@ -46,9 +44,9 @@ end
 -- What a lease on the item holds, as a shared table and as text.
 function resources.need(item)
   local fields = item.extras or extras.NONE
-  local seats = math.max(resources.seats(item), fields.cooldown_seats)
-  local by_seats = needs[fields.resources] or {}
-  needs[fields.resources] = by_seats
+  local seats = math.max(fields.seats, fields.cooldown_seats, 1)
+  if not needs[fields.resources] then needs[fields.resources] = {} end
+  local by_seats = needs[fields.resources]
   if not by_seats[seats] then
     local amounts = resources.read(fields.resources)
     amounts.seats = seats

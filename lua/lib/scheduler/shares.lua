@@ -38,9 +38,8 @@ function shares.fair_max(contender)
   return result
 end
 
--- Flows have no share: they go by virtual time alone.
 function shares.of(contender)
-  if contender.flow or contender.running == 0 then return 0 end
+  if contender.running == 0 then return 0 end
   local guaranteed, fair_max = resources.parse(contender.settings.guaranteed or ''), shares.fair_max(contender)
   local share = 0
   for name, used in pairs(contender.used) do

@@ -22,24 +22,34 @@ end
 local function cooldown_of(flow, item)
   local fields = item.extras
   local length = fields and fields.cooldown >= 0 and fields.cooldown or flow.settings.cooldown or 0
+  if length == 0 then return 0, 0 end
   return length, length * (fields and fields.cooldown_seats >= 0 and fields.cooldown_seats or resources.seats(item))
+end
+
+local function spend(flow, cost)
+  local contender = flow
+  while contender and contender.is_limited do
+    if contender.settings.rate then limits.spend(contender, cost) end
+    contender = contender.parent
+  end
 end
 
 -- Returns the work that was charged, for the lease to keep.
 function usage.start(flow, item, host)
-  local need, cost = resources.need(item), resources.cost(item)
-  local work = resources.seats(item) * usage.estimate(flow) + select(2, cooldown_of(flow, item))
+  local need = resources.need(item)
+  local _, cooldown_work = cooldown_of(flow, item)
+  local work = resources.seats(item) * usage.estimate(flow) + cooldown_work
   local contender = flow
   while contender do
-    contender.running = contender.running + 1
-    resources.add(contender.used, need, 1)
-    limits.spend(contender, cost)
-    virtual_time.charge(contender, item.priority, work)
+    local used = contender.used
+    for name, amount in next, need do used[name] = (used[name] or 0) + amount end
     -- What the item had claimed is free for others once it runs.
     if contender.claim ~= '' then ranking.freed[contender] = true end
-    call.work = call.work + 2
-    contender = contender.parent
+    contender.running, contender = contender.running + 1, contender.parent
   end
+  call.work = call.work + flow.depth
+  if flow.is_limited then spend(flow, resources.cost(item)) end
+  virtual_time.charge(flow, item.priority, work)
   if host then require('scheduler.hosts').use(host, need, 1, 1) end
   return work
 end
@@ -50,11 +60,11 @@ local function give_back(flow, host_name, amounts, leases)
     contender.running = contender.running - leases
     resources.add(contender.used, amounts, -1)
     -- Sums past 2^53 are inexact; this keeps the error from staying.
-    if contender.running == 0 then contender.used = { seats = contender.used.seats } end
+    if contender.running == 0 and next(contender.used) then contender.used = { seats = contender.used.seats } end
     if contender.max or contender.settings.rate then ranking.freed[contender] = true end
-    call.work = call.work + 2
     contender = contender.parent
   end
+  call.work = call.work + flow.depth
   local host = host_name ~= '' and require('scheduler.hosts').get(host_name)
   if host then
     require('scheduler.hosts').use(host, amounts, -1, leases)
@@ -69,12 +79,8 @@ function usage.finish(item, ended, actual_cost)
   local duration = math.max(ended - item.started, 1)
   local cooldown, cooldown_work = cooldown_of(flow, item)
   local correction = resources.seats(item) * duration + cooldown_work - item.estimate
-  local contender = flow
-  while contender do
-    virtual_time.correct(contender, item.priority, correction)
-    if actual_cost then limits.spend(contender, actual_cost - resources.cost(item)) end
-    contender = contender.parent
-  end
+  if correction ~= 0 then virtual_time.correct(flow, item.priority, correction) end
+  if actual_cost then spend(flow, actual_cost - resources.cost(item)) end
   learn(flow, duration)
   learn(flow.parent, duration)
   if cooldown > 0 then
@@ -101,6 +107,7 @@ end
 function usage.hold(item, delay)
   local flow = contenders.of_item(item)
   flow.held_until = math.max(flow.held_until, math.ceil(call.exact_now + delay))
+  flow.is_limited = true
   ranking.touch(flow)
 end
 

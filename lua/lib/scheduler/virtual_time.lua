@@ -8,16 +8,18 @@ local virtual_time = {}
 local ONE_LEVEL, ENTRY_SIZE, LEVELS_KEPT = 2 ^ 32, 16, 8
 -- Refunds can put a contender behind the clock. It keeps that credit for so many of its own items at most.
 local MOST_CREDIT = 32
+local unpack_record = binary.unpack
 
 local function find(list, level)
   for position = 1, #list, ENTRY_SIZE do
-    local its_level, value = binary.unpack('>dd', list, position)
+    local its_level, value = unpack_record('>dd', list, position)
     if its_level == level then return value, position end
   end
+  return nil, nil
 end
 
-local function with(list, level, value)
-  local _, position = find(list, level)
+-- The list with a level's value put first. `position` is where `find` found the level, if it did.
+local function with(list, position, level, value)
   if position == 1 then return binary.pack('>ddc0', level, value, list:sub(ENTRY_SIZE + 1)) end
   position = position or (LEVELS_KEPT - 1) * ENTRY_SIZE + 1
   return binary.pack('>ddc0c0', level, value, list:sub(1, position - 1), list:sub(position + ENTRY_SIZE))
@@ -38,7 +40,8 @@ function virtual_time.latest(contender)
 end
 
 function virtual_time.set(contender, priority, time)
-  contender.times = with(contender.times, level_of(contender.parent, priority), time)
+  local level = level_of(contender.parent, priority)
+  contender.times = with(contender.times, select(2, find(contender.times, level)), level, time)
 end
 
 -- Where a contender that becomes eligible starts: just short of one small item past the clock. That puts it ahead
@@ -52,28 +55,41 @@ function virtual_time.for_newcomer(parent, priority, leader)
   return clock + parent.quantum * 0.999
 end
 
--- An only child has nobody to be fair to. Named flows keep time all the same, for `stats`.
-local function keeps_time(contender)
-  return contender.parent and (contender.parent.children > 1 or contender.flow and contender.flow ~= '')
-end
-
-function virtual_time.charge(contender, priority, work)
-  if not keeps_time(contender) then return end
-  local parent, step = contender.parent, work / (contender.settings.weight or 1)
+local function charge(contender, parent, priority, step)
   local level = level_of(parent, priority)
-  local clock = find(parent.clocks, level)
-  local start = find(contender.times, level) or clock or parent.newest_time
-  if clock and parent.shapes == 1 then start = math.max(start, clock - MOST_CREDIT * step) end
-  contender.times = with(contender.times, level, start + step)
-  parent.clocks = with(parent.clocks, level, math.max(clock or start, start))
-  parent.newest_time = math.max(parent.newest_time, start)
+  local clock, clock_position = find(parent.clocks, level)
+  local start, position = find(contender.times, level)
+  start = start or clock or parent.newest_time
+  if clock and parent.shapes == 1 and start < clock - MOST_CREDIT * step then start = clock - MOST_CREDIT * step end
+  contender.times = with(contender.times, position, level, start + step)
+  if clock_position ~= 1 or start > clock then
+    parent.clocks = with(parent.clocks, clock_position, level, math.max(clock or start, start))
+  end
+  if start > parent.newest_time then parent.newest_time = start end
   -- The quantum follows the smallest recent items, so that one long item does not hold a newcomer back.
-  parent.quantum = parent.quantum > 0 and math.min(step, 2 * parent.quantum) or step
+  parent.quantum = parent.quantum > 0 and step > 2 * parent.quantum and 2 * parent.quantum or step
 end
 
-function virtual_time.correct(contender, priority, work)
-  local time = work ~= 0 and keeps_time(contender) and virtual_time.of(contender, priority)
-  if time then virtual_time.set(contender, priority, math.max(time + work / (contender.settings.weight or 1), 0)) end
+local function correct(contender, parent, priority, step)
+  local level = level_of(parent, priority)
+  local time, position = find(contender.times, level)
+  if time then contender.times = with(contender.times, position, level, time > -step and time + step or 0) end
 end
+
+-- Makes of `change` a function that gives work to a flow and to its ancestors.
+local function upward(change)
+  return function(flow, priority, work)
+    local contender, parent = flow, flow.parent
+    while parent do
+      -- An only child has nobody to be fair to. A named flow keeps time all the same, for `stats`.
+      if parent.children > 1 or contender == flow and flow.flow ~= '' then
+        change(contender, parent, priority, work / (contender.settings.weight or 1))
+      end
+      contender, parent = parent, parent.parent
+    end
+  end
+end
+
+virtual_time.charge, virtual_time.correct = upward(charge), upward(correct)
 
 return virtual_time
