@@ -75,8 +75,9 @@ def _flow_stats(report: list[Any]) -> FlowStats:
 
 
 async def summary(address: Address[Any]) -> Stats:
-    """The stats without flows, workers and children."""
-    return _node_stats((await address.finish("stats", 0, 0, 0))[2])
+    """The stats without the lists of flows, workers and children."""
+    reply = await address.finish("stats", 0, 0, 0)
+    return replace(_node_stats(reply[2]), flow_count=reply[4], worker_count=reply[6])
 
 
 async def stats(address: Address[Any], flows: int, flows_offset: int) -> Stats:

@@ -15,7 +15,7 @@ _ACTIONS = {"merge": 1, "replace": 2, "keep": 3}
 _HEAD = struct.Struct(">BBidH").pack
 _LENGTH = struct.Struct(">H").pack
 # A larger payload is stored apart, so that no change to its item has to copy it.
-_MOST_INLINE_BYTES = 1024
+MOST_INLINE_BYTES = 1024
 _MOST_SEATS = 2**31 - 1
 
 
@@ -51,7 +51,7 @@ def _timing(delay: Any, at: Any) -> tuple[bool, float]:
     return True, units.moment(at)
 
 
-def _extras(
+def encode_extras(
     size: int,
     /,
     ttl: Any = None,
@@ -115,10 +115,10 @@ def encode(
         priority = units.priority(priority)
     is_moment, when = (False, 0.0) if delay is None and at is None else _timing(delay, at)
     packed, apart = payloads.encode(payload), b""
-    if len(packed) > _MOST_INLINE_BYTES:
+    if len(packed) > MOST_INLINE_BYTES:
         packed, apart = b"", packed
     encoded_extras, scheduled = b"\0\0", False
     if others or apart or tracing.is_set_up():
-        encoded_extras, scheduled = _extras(len(apart), **others)
+        encoded_extras, scheduled = encode_extras(len(apart), **others)
     head = _HEAD(act, is_moment, priority, when, len(encoded_key))
     return key, b"".join((head, encoded_key, encoded_extras, _LENGTH(len(packed)), packed)), apart, scheduled
