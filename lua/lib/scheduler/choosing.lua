@@ -1,59 +1,60 @@
--- Finds the best item below a node that is ready and allowed. Each shape makes one offer; the best offer either
--- passes every check, or is set aside so that its shape can make another.
+-- Finds the best item below a node that is ready and allowed. The best offer either passes every check, or is set
+-- aside so that another can come up, or shows that its whole shape has nothing for this pop.
 local call, contenders = require('call'), require('scheduler.contenders')
 local groups, limits, obstacles = require('groups'), require('scheduler.limits'), require('scheduler.obstacles')
 local ranking, resources = require('scheduler.ranking'), require('scheduler.resources')
 
 local choosing = {}
 
-local function offer_of(top, shape)
-  while top.slots[shape] do
-    local contender = top
-    while not contender.flow do
-      local key = ranking.first(contender, shape)
-      if not key then return nil end
-      contender = contenders.get(key)
+-- The best child among the firsts of `shapes`, and those of the shapes in which it competes.
+local function best_child(parent, shapes)
+  local best, best_priority
+  for _, shape in ipairs(shapes) do
+    local key, priority = ranking.first(parent, shape)
+    local child = key and contenders.get(key)
+    if child and (not best or ranking.goes_before(child, priority, best, best_priority)) then
+      best, best_priority = child, priority
     end
-    local slot = contender.slots[shape]
-    local item, group, members = ranking.head(contender, slot)
-    ranking.flow_of_lane[slot.lane] = contender
-    if item.ready <= call.now then
-      return { item = item, flow = contender, shape = shape, slot = slot, group = group, members = members }
-    end
-    -- The clock went back.
-    groups.file(group, members[1])
-    ranking.settle()
   end
+  call.work = call.work + #shapes
+  if not (best and shapes[2]) then return best, shapes end
+  local its_shapes = {}
+  for _, shape in ipairs(shapes) do
+    if best.slots[shape] and best.slots[shape].rank ~= '' then its_shapes[#its_shapes + 1] = shape end
+  end
+  return best, its_shapes
 end
 
--- Of offers that pass through one contender, those that pass through its best child.
-local function through_best_child(offers, depth)
-  local by_child, priorities, best = {}, {}, nil
-  for _, offer in ipairs(offers) do
-    local child = offer.flow
-    while child.depth > depth do child = child.parent end
-    local _, priority = ranking.first(child.parent, offer.shape)
-    by_child[child], priorities[child] = by_child[child] or {}, math.max(priorities[child] or priority, priority)
-    table.insert(by_child[child], offer)
-  end
-  for child, priority in pairs(priorities) do
-    if not best or ranking.goes_before(child, priority, best, priorities[best]) then best = child end
-  end
-  call.work = call.work + #offers
-  return by_child[best], best
-end
-
-local function best_of(by_shape, top)
-  local shape, best = next(by_shape)
-  if not shape or not next(by_shape, shape) then return best end
-  local offers, contender = {}, top
-  for _, offer in pairs(by_shape) do offers[#offers + 1] = offer end
-  while offers[2] and not contender.flow do offers, contender = through_best_child(offers, contender.depth + 1) end
-  best = offers[1]
-  for index = 2, #offers do
-    if require('scheduler.claims').before(offers[index].item, best.item) then best = offers[index] end
+-- The first among the heads of a flow's lanes. `heads` keeps those that were read.
+local function best_head(flow, shapes, heads)
+  local best
+  for _, shape in ipairs(shapes) do
+    local slot = flow.slots[shape]
+    if not best or slot.priority >= best.item.priority then
+      if not heads[slot] then
+        local item, group, members = ranking.head(flow, slot)
+        heads[slot] = { item = item, flow = flow, shape = shape, slot = slot, group = group, members = members }
+        ranking.flow_of_lane[slot.lane] = flow
+      end
+      if not best or require('scheduler.claims').before(heads[slot].item, best.item) then best = heads[slot] end
+    end
   end
   return best
+end
+
+-- Walks down from best child to best child, heeding all shapes but those `passed`.
+local function best_offer(top, passed, heads)
+  local contender, shapes = top, {}
+  for shape in pairs(top.slots) do
+    if not passed[shape] then shapes[#shapes + 1] = shape end
+  end
+  while contender and not contender.flow do contender, shapes = best_child(contender, shapes) end
+  local offer = contender and best_head(contender, shapes, heads)
+  if not offer or offer.item.ready <= call.now then return offer end
+  -- The clock went back.
+  groups.file(offer.group, offer.members[1])
+  ranking.settle()
+  return best_offer(top, passed, {})
 end
 
 -- An item that is past a bound which its shape's floor is not past would block smaller ones. It moves to a shape
@@ -110,23 +111,17 @@ local function get_past(offer, obstacle, top, host, candidates)
   return 'set_aside'
 end
 
-local function all_offers(top)
-  local offers = {}
-  for shape in next, top.slots do offers[shape] = offer_of(top, shape) end
-  return offers
-end
-
 -- Returns the offer to take, with its `host` among `candidates`. Otherwise nil, and 'again' if the budget ran out,
 -- 'blocked' if a limit that others share stopped an item, or 'empty'.
 function choosing.best(top, candidates)
   local above = top
-  while above and above.is_limited do
+  while above do
     if limits.stop(above) then return nil, 'empty' end
     above = above.parent
   end
-  local offers, verdict, set_aside = all_offers(top), 'empty', 0
+  local passed, heads, verdict, set_aside = {}, {}, 'empty', 0
   while true do
-    local offer = best_of(offers, top)
+    local offer = best_offer(top, passed, heads)
     if not offer then return nil, verdict end
     local obstacle, host = obstacles.find(offer.flow, offer.item, candidates)
     if not obstacle then
@@ -139,9 +134,9 @@ function choosing.best(top, candidates)
     -- Other calls may bring back what is set aside, so each call must get past a good number.
     if call.work >= call.budget and set_aside >= (outcome == 'moved' and 1 or 20) then return nil, 'again' end
     if outcome == 'moved' then
-      offers = all_offers(top)
-    else
-      offers[offer.shape] = outcome and offer_of(top, offer.shape) or nil
+      passed, heads = {}, {}
+    elseif not outcome then
+      passed[offer.shape] = true
     end
   end
 end
