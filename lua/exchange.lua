@@ -47,10 +47,10 @@ local function take()
   return verdict
 end
 
-local function wait(waiter, verdict)
+local function wait(waiter)
   run.settle()
   if tree.waiters > 0 then require('wakeups').send(true) end
-  if verdict == 'blocked' then require('scheduler.matching').note_blocked(call.path) end
+  if tree.scheduled then require('scheduler.matching').note_waiting(call.path, host_name) end
   return math.ceil(1000 * require('waiters').register(waiter))
 end
 
@@ -63,18 +63,19 @@ local function exchange(node)
   if has_waited == 1 and not require('waiters').remove(waiter) then
     -- It was woken for something, which goes to another waiter if this one leaves it.
     node.stirred = node.stirred + 1
+    if tree.scheduled and tree.waiters > 0 then require('scheduler.matching').pass_on(call.path, host_name) end
   end
   local outcomes, verdict = '', 'full'
   if ARGV[4] ~= '' then outcomes, verdict = settling.all(ARGV[4]) end
   if verdict == 'full' and wanted > 0 then verdict = take() else run.upkeep(0.3) end
-  local found_nothing = (verdict == 'empty' or verdict == 'blocked') and not listing.records[1]
-  local reply = listing.reply(verdict == 'blocked' and 'empty' or verdict, outcomes)
+  local found_nothing = verdict == 'empty' and not listing.records[1]
+  local reply = listing.reply(verdict, outcomes)
   reply.leases = describe_leases(listing.records)
   if found_nothing and tree.chores_due <= call.now then
     -- An idle caller is the best one to do chores.
     reply[7] = -1
   elseif found_nothing and will_wait == 1 then
-    reply[7] = wait(waiter, verdict)
+    reply[7] = wait(waiter)
   end
   return reply
 end

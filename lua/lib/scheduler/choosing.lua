@@ -9,10 +9,12 @@ local choosing = {}
 -- The best child among the firsts of `shapes`, and those of the shapes in which it competes.
 local function best_child(parent, shapes)
   local best, best_priority
-  for _, shape in ipairs(shapes) do
-    local key, priority = ranking.first(parent, shape)
+  for index = 1, #shapes do
+    local key, priority = ranking.first(parent, shapes[index])
     local child = key and contenders.get(key)
-    if child and (not best or ranking.goes_before(child, priority, best, best_priority)) then
+    if child and child == best then
+      best_priority = math.max(priority, best_priority)
+    elseif child and (not best or ranking.goes_before(child, priority, best, best_priority)) then
       best, best_priority = child, priority
     end
   end
@@ -112,24 +114,27 @@ local function get_past(offer, obstacle, top, host, candidates)
 end
 
 -- Returns the offer to take, with its `host` among `candidates`. Otherwise nil, and 'again' if the budget ran out,
--- 'blocked' if a limit that others share stopped an item, or 'empty'.
+-- or 'empty'. The nodes, from `top` up, whose limits stopped an item are left in `top.blockers`.
 function choosing.best(top, candidates)
   local above = top
-  while above do
+  while above and above.is_limited do
     if limits.stop(above) then return nil, 'empty' end
     above = above.parent
   end
-  local passed, heads, verdict, set_aside = {}, {}, 'empty', 0
+  local passed, heads, set_aside = {}, {}, 0
   while true do
     local offer = best_offer(top, passed, heads)
-    if not offer then return nil, verdict end
+    if not offer then return nil, 'empty' end
     local obstacle, host = obstacles.find(offer.flow, offer.item, candidates)
     if not obstacle then
       offer.host = host
       return offer
     end
     local outcome = get_past(offer, obstacle, top, host, candidates)
-    if not outcome and obstacle.reason ~= 'no_host' and obstacle.reason ~= 'too_big' then verdict = 'blocked' end
+    if not outcome and obstacle.at and obstacle.reason ~= 'too_big' then
+      top.blockers = top.blockers or {}
+      top.blockers[obstacle.at] = true
+    end
     set_aside = set_aside + (outcome and 1 or 0)
     -- Other calls may bring back what is set aside, so each call must get past a good number.
     if call.work >= call.budget and set_aside >= (outcome == 'moved' and 1 or 20) then return nil, 'again' end

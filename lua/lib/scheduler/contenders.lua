@@ -8,15 +8,16 @@ local store, subtree, tree = require('store'), require('subtree'), require('tree
 local contenders = {}
 
 -- The record is followed by the amounts in use other than seats, and then by the slots.
-local RECORD, AMOUNT, SLOT = '>dddddddddddddddBc0Bc0I4c0I2', '>Bc0d', '>Bc0I3ddBc0Bc0'
-local BLANK = string.rep('\0', 128)
+local RECORD, AMOUNT, SLOT = '>ddddddddddddddddBc0Bc0I4c0I2', '>Bc0d', '>Bc0I3ddBc0Bc0'
+local BLANK = string.rep('\0', 136)
 local NO_PRIORITY = 2 ^ 32
 local pack, unpack_record = binary.pack, binary.unpack
 local loaded, changed = {}, {}
 
 local function decode(key, record)
   local id, children, running, seats, waiting, waiting_seats, estimate, spent, spent_at, spent_rate, held_until,
-    newest_time, quantum, asked_at, listed, times, clocks, claim, amounts, position = unpack_record(RECORD, record)
+    newest_time, quantum, asked_at, listed, weight, times, clocks, claim, amounts, position =
+    unpack_record(RECORD, record)
   local used, slots, shapes = { seats = seats > 0 and seats or nil }, {}, 0
   for _ = 1, amounts do
     local name, amount
@@ -36,7 +37,7 @@ local function decode(key, record)
     key = key, id = id, children = children, running = running, used = used, waiting = waiting,
     waiting_seats = waiting_seats, estimate = estimate, spent = spent, spent_at = spent_at, spent_rate = spent_rate,
     held_until = held_until, newest_time = newest_time, quantum = quantum, asked_at = asked_at, listed = listed,
-    times = times, clocks = clocks, claim = claim, slots = slots, shapes = shapes,
+    weight = weight, times = times, clocks = clocks, claim = claim, slots = slots, shapes = shapes,
   }
 end
 
@@ -53,7 +54,7 @@ local function encode(contender)
   return pack(RECORD .. 'c0', contender.id, contender.children, contender.running, contender.used.seats or 0,
     contender.waiting, contender.waiting_seats, contender.estimate, contender.spent, contender.spent_at,
     contender.spent_rate, contender.held_until, contender.newest_time, contender.quantum, contender.asked_at,
-    contender.listed, #times, times, #clocks, clocks, #claim, claim, amounts, rest)
+    contender.listed, contender.weight, #times, times, #clocks, clocks, #claim, claim, amounts, rest)
 end
 
 local NO_SETTINGS = {}

@@ -66,6 +66,7 @@ function flows.leave(item)
   end
   flow.waiting, flow.waiting_seats = flow.waiting - 1, flow.waiting_seats - resources.seats(item)
   ranking.flow_of_lane[item.lane] = flow
+  if tree.waiters > 0 then ranking.free_claims(flow) end
   ranking.touch(flow)
 end
 
@@ -91,6 +92,7 @@ function flows.remove_if_unused(key)
   if contender.id == 0 or not contender.parent or is_used then return nil end
   local refilled = contender.settings.rate and limits.tokens_due(contender, math.huge) or 0
   if math.max(refilled, contender.held_until) > call.now then return math.max(refilled, contender.held_until) end
+  if contenders.is_node(contender) then require('scheduler.blocked').forget(contender) end
   contenders.remove(contender)
   call.work = call.work + 5
   local parent = contender.parent

@@ -103,6 +103,7 @@ function hosts.remove_if_dead(name)
   if host.running > 0 or host.used.seats then return call.now + 1000 end
   change_capacity(host, '')
   loaded[name] = false
+  require('scheduler.blocked').forget(host)
   store.write('HDEL', store.state, 'h' .. name)
   store.write('ZREM', store.catalog, 'h' .. name)
 end

@@ -1,17 +1,12 @@
 -- Wakes the waiters of a scheduled tree that could really take something.
--- A path whose waiters were stopped by a limit that others share is listed, to be tried when room is freed.
 local call, choosing, contenders = require('call'), require('scheduler.choosing'), require('scheduler.contenders')
-local nodes, ranking, store = require('nodes'), require('scheduler.ranking'), require('store')
+local blocked, nodes, ranking = require('scheduler.blocked'), require('nodes'), require('scheduler.ranking')
 local waiters = require('waiters')
 
 local matching = {}
 
-local MOST_HOSTS, BLOCKED_TRIED, OVERTIME = '1024', 8, 2500
+local MOST_HOSTS, OVERTIME = '1024', 2500
 local tried = {}
-
-function matching.note_blocked(path)
-  store.write('ZADD', store.awake, '0', 'b' .. path)
-end
 
 local function has_offers(top)
   for shape in pairs(top.slots) do
@@ -27,7 +22,7 @@ local function wake_best_host(top)
     if not waiter_of[name] then names[#names + 1], waiter_of[name] = name, waiter end
   end
   local offer, verdict = choosing.best(top, require('scheduler.hosts').get_many(names))
-  if not offer and verdict ~= 'again' then return 0, verdict end
+  if not offer and verdict ~= 'again' then return 0 end
   if waiters.wake(waiter_of[offer and offer.host.name or names[1]]) then return 1 end
   -- That one has gone. Any other will look, and pass on what it cannot take.
   for _, name in ipairs(names) do
@@ -44,7 +39,7 @@ local function try(top, count, wake_some)
   if waiters.host(first) == '' then
     choosing.note_asking(top)
     local offer, verdict = choosing.best(top)
-    if not offer and verdict ~= 'again' then return 0, verdict end
+    if not offer and verdict ~= 'again' then return 0 end
     local woken = wake_some(top.key, count)
     if woken > 0 or not waiters.at(top.key, '1')[1] then return woken end
   end
@@ -54,36 +49,52 @@ end
 -- Wakes up to `count` waiters of the node. Returns how many.
 function matching.wake_for(node, count, wake_some)
   if tried[node] == 0 then return 0 end
-  local woken, verdict = try(contenders.get(node.path), count, wake_some)
-  if verdict == 'blocked' then matching.note_blocked(node.path) end
-  tried[node] = woken
-  return woken, verdict
+  local top = contenders.get(node.path)
+  tried[node] = try(top, count, wake_some)
+  if top.blockers and waiters.at(top.key, '1')[1] then blocked.note(top) end
+  return tried[node]
 end
 
-local function blocked_paths()
-  local from, to = store.bounds('b')
-  local listed, paths = store.run('ZLEXCOUNT', store.awake, from, to), {}
-  if listed == 0 then return paths end
-  for holder in pairs(ranking.freed) do paths[#paths + 1] = require('scheduler.claims').asker(holder) end
-  local skipped = math.floor(require('random').fraction() * math.max(listed - BLOCKED_TRIED + 1, 0))
-  for _, entry in ipairs(store.run('ZRANGEBYLEX', store.awake, from, to, 'LIMIT', skipped, BLOCKED_TRIED)) do
-    paths[#paths + 1] = entry:sub(2)
+-- The caller is about to wait at this path.
+function matching.note_waiting(path, host_name)
+  blocked.note(contenders.get(path), host_name ~= '' and require('scheduler.hosts').get(host_name))
+end
+
+-- The caller was woken. The room that it was woken for may be enough for waiters at other paths too.
+function matching.pass_on(path, host_name)
+  local holder, host = contenders.get(path), host_name ~= '' and require('scheduler.hosts').get(host_name)
+  if host then ranking.freed[host] = true end
+  while holder do
+    if holder.max or holder.settings.rate or holder.claim ~= '' then ranking.freed[holder] = true end
+    holder = holder.parent
   end
-  return paths
+end
+
+local function still_depends(path, holder)
+  if not waiters.at(path, '1')[1] then return false end
+  local blockers = contenders.get(path).blockers
+  return holder.capacity or tried[nodes.get(path)] > 0 or blockers and blockers[contenders.get(holder.node.path)]
+end
+
+local function wake_under(holder, wake_some)
+  local paths, any = blocked.some(holder), false
+  local claimant = paths[1] and require('scheduler.claims').asker(holder)
+  if claimant then table.insert(paths, 1, claimant) end
+  for _, path in ipairs(paths) do
+    local node = nodes.get(path)
+    any = not tried[node] and matching.wake_for(node, 1, wake_some) > 0 or any
+    if not still_depends(path, holder) then blocked.remove(holder, path) end
+  end
+  return any
 end
 
 -- Returns whether it woke anyone.
 function matching.wake_the_blocked(wake_some)
-  if not next(ranking.freed) then return false end
-  local paths, any = blocked_paths(), false
+  local freed, any = ranking.freed, false
   ranking.freed = {}
-  for _, path in ipairs(paths) do
-    local node = nodes.get(path)
-    if not tried[node] then
-      local woken, verdict = matching.wake_for(node, 1, wake_some)
-      if woken == 0 and verdict ~= 'blocked' then store.write('ZREM', store.awake, 'b' .. path) end
-      any = any or woken > 0
-    end
+  for holder in pairs(freed) do
+    -- Only the pops of a flow's own queue, and above, can meet its limits, and those have been tried.
+    any = not holder.flow and wake_under(holder, wake_some) or any
   end
   return any
 end

@@ -129,6 +129,9 @@ local function file(contender, shape, priority)
     -- An only child is first whatever its rank.
     if has_priority and parent.children == 1 then return end
     local time = (is_at_level or is_competing(contender, priority)) and virtual_time.of(contender, priority)
+    if time and old == '' then
+      time = virtual_time.catch_up(contender, priority, leading_time(parent, shape, priority))
+    end
     local first, second, third = ranking.measures(contender, priority, time or join(contender, shape, priority))
     rank = pack(RANK, first, second, third, contender.id, priority, parent.fair and 1 or 0)
   end
@@ -179,6 +182,7 @@ end
 
 local function refile(contender)
   local parent = contender.parent
+  if parent and contender.weight ~= (contender.settings.weight or 1) then virtual_time.reweigh(contender) end
   local may_be_stopped = contender.is_limited or contender.node.paused
   local obstacle = parent and may_be_stopped and contender.shapes > 0 and obstacle_of(contender)
   if obstacle and obstacle.due then ranking.reconsider_at(contender, obstacle.due) end
@@ -205,16 +209,31 @@ function ranking.touch(contender)
   end
 end
 
+-- The contenders and hosts under which this call may have made room.
+ranking.freed = {}
+
+-- Notes that a claim made for an item below the contender may have ended.
+function ranking.free_claims(contender)
+  local node, any = contender.node, false
+  for _, slot in pairs(contender.slots) do
+    local host = slot.host ~= '' and require('scheduler.hosts').get(slot.host)
+    if host and host.claim ~= '' then ranking.freed[host] = true end
+  end
+  while contender do
+    if contender.claim ~= '' then ranking.freed[contender], any = true, true end
+    contender = contender.parent
+  end
+  if any then node.stirred = node.stirred + 1 end
+end
+
 -- The timer of a contender that was set aside.
 function ranking.reconsider(key)
   local contender = contenders.get(key)
   ranking.touch(contender)
   contender.node.stirred = contender.node.stirred + 1
   ranking.freed[contender] = true
+  ranking.free_claims(contender)
 end
-
--- The contenders under which this call may have made room.
-ranking.freed = {}
 
 -- Takes the contender out of the running for one shape, until it is next touched.
 function ranking.set_aside(contender, shape)

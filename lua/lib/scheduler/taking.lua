@@ -3,7 +3,7 @@ local choosing, contenders, groups = require('scheduler.choosing'), require('sch
 local leases, listing, ranking = require('leases'), require('listing'), require('scheduler.ranking')
 local store, usage = require('store'), require('scheduler.usage')
 
--- Returns 'full' (it took `wanted`), 'empty', 'blocked' or 'again'.
+-- Returns 'full' (it took `wanted`), 'empty' or 'again'.
 return function(node, wanted, deadline, host)
   local top, candidates = contenders.get(node.path), host and { host }
   if not host then choosing.note_asking(top) end

@@ -43,8 +43,6 @@ function usage.start(flow, item, host)
   while contender do
     local used = contender.used
     for name, amount in next, need do used[name] = (used[name] or 0) + amount end
-    -- What the item had claimed is free for others once it runs.
-    if contender.claim ~= '' then ranking.freed[contender] = true end
     contender.running, contender = contender.running + 1, contender.parent
   end
   call.work = call.work + flow.depth

@@ -55,12 +55,46 @@ function virtual_time.for_newcomer(parent, priority, leader)
   return clock + parent.quantum * 0.999
 end
 
+-- Whether no sibling waits for any of the shapes that the contender is ranked for.
+local function has_no_rival(contender)
+  for shape, slot in pairs(contender.slots) do
+    if slot.rank ~= '' and contender.parent.slots[shape].count > 1 then return false end
+  end
+  return true
+end
+
+-- For a contender that comes to compete for one more shape. If it had no rival so far, it may have fallen behind
+-- only because nobody could take its items, and that earns it nothing. Returns its time.
+function virtual_time.catch_up(contender, priority, leader)
+  local clock = find(contender.parent.clocks, level_of(contender.parent, priority))
+  local time = virtual_time.of(contender, priority)
+  if clock and time < clock and has_no_rival(contender) then
+    time = math.max(time, math.min(clock, leader or clock))
+    virtual_time.set(contender, priority, time)
+  end
+  return time
+end
+
+-- After a change of weight, what the contender owes counts by the new one.
+function virtual_time.reweigh(contender)
+  local weight, times = contender.settings.weight or 1, contender.times
+  for position = #times - ENTRY_SIZE + 1, 1, -ENTRY_SIZE do
+    local level, time = binary.unpack('>dd', times, position)
+    local clock = find(contender.parent.clocks, level)
+    if clock and time > clock and contender.weight > 0 then
+      contender.times = with(contender.times, select(2, find(contender.times, level)), level, clock + (time - clock) * contender.weight / weight)
+    end
+  end
+  contender.weight = weight
+end
+
 local function charge(contender, parent, priority, step)
   local level = level_of(parent, priority)
   local clock, clock_position = find(parent.clocks, level)
   local start, position = find(contender.times, level)
   start = start or clock or parent.newest_time
-  if clock and parent.shapes == 1 and start < clock - MOST_CREDIT * step then start = clock - MOST_CREDIT * step end
+  local earliest = clock and clock - MOST_CREDIT * step or start
+  if start < earliest and (parent.shapes == 1 or has_no_rival(contender)) then start = earliest end
   contender.times = with(contender.times, position, level, start + step)
   if clock_position ~= 1 or start > clock then
     parent.clocks = with(parent.clocks, clock_position, level, math.max(clock or start, start))

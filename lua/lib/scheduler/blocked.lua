@@ -1,0 +1,40 @@
+-- The paths whose waiters depend on a limit that others share, listed under its holder: a node or a host.
+local call, store = require('call'), require('store')
+
+local blocked = {}
+
+local MOST_TRIED = 8
+
+local function prefix_of(holder)
+  return holder.capacity and 'bh' .. holder.name .. '\0' or 'bn' .. holder.node.path .. '\0'
+end
+
+-- Lists `top` under the nodes that have stopped it in this call, and under the host that waits there, if any.
+function blocked.note(top, host)
+  for holder in pairs(top.blockers or {}) do store.write('ZADD', store.awake, '0', prefix_of(holder) .. top.key) end
+  if host then store.write('ZADD', store.awake, '0', prefix_of(host) .. top.key) end
+end
+
+function blocked.remove(holder, path)
+  store.write('ZREM', store.awake, prefix_of(holder) .. path)
+end
+
+function blocked.forget(holder)
+  store.run('ZREMRANGEBYLEX', store.awake, store.bounds(prefix_of(holder)))
+end
+
+-- A few of the holder's paths, from a random place so that all get their turn.
+function blocked.some(holder)
+  local prefix, paths = prefix_of(holder), {}
+  local from, to = store.bounds(prefix)
+  local listed = store.run('ZLEXCOUNT', store.awake, from, to)
+  call.work = call.work + 2
+  if listed == 0 then return paths end
+  local skipped = math.floor(require('random').fraction() * math.max(listed - MOST_TRIED + 1, 0))
+  for index, entry in ipairs(store.run('ZRANGEBYLEX', store.awake, from, to, 'LIMIT', skipped, MOST_TRIED)) do
+    paths[index] = entry:sub(#prefix + 1)
+  end
+  return paths
+end
+
+return blocked
