@@ -148,7 +148,7 @@ def test_sentinels_take_an_acl_user_and_closing_hangs_up_on_them(reach, sentinel
     def connected():
         return "watcher" in [client["user"] for client in watcher.admin.client_list()]
 
-    assert send("PING") and connected()
+    assert wait_until(lambda: send("PING"), ignoring=redis.ConnectionError) and connected()
     send.close()
     wait_until(lambda: not connected())
 

@@ -66,10 +66,12 @@ def test_adds_go_on_with_a_warning_once_the_replica_has_been_gone_for_long(open_
 def test_fsync_waits_for_the_disk_or_is_refused_before_the_write(open_queue):
     with RedisServer("--appendonly", "yes") as server:
         queue = open_queue(server.url, fsync=True)
-        if server.admin.execute_command("COMMAND", "LIST", "FILTERBY", "PATTERN", "waitaof"):
+        if server.admin.command_list(pattern="waitaof"):
             queue.add()
             assert calls(server, "waitaof") == 2
-            assert server.admin.execute_command("WAITAOF", 1, 0, 1)[0] == 1
+            server.kill()
+            server.start()
+            assert queue.stats().ready == 1
         else:
             with pytest.raises(ServerRefused, match=r"fsync=True needs Redis 7\.2"):
                 queue.add()

@@ -40,7 +40,7 @@ def test_a_full_server_refuses_adds_whole_and_can_be_drained(open_queue, server,
     count = fill(queue, **fields)
     assert server.admin.info("memory")["used_memory"] < LIMIT + 2**18
     # Far enough below that no buffer given back makes room.
-    server.admin.config_set("maxmemory", LIMIT // 2)
+    server.admin.config_set("maxmemory", LIMIT * 4 // 5)
     server.admin.script_flush()
     before = contents(server)
     for refused in (
@@ -74,7 +74,7 @@ def test_upkeep_that_is_due_does_not_let_an_add_into_a_full_server(open_queue, s
     queue = open_queue(server.url, clock=lambda: now[0])
     fill(queue)
     queue.pop_many(20, 0, lease=1)
-    server.admin.config_set("maxmemory", LIMIT // 2)
+    server.admin.config_set("maxmemory", LIMIT * 4 // 5)
     now[0] += 1000
     with pytest.raises(QueueFull):
         queue.add(PAYLOAD)

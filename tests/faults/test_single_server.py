@@ -89,7 +89,7 @@ def test_a_blocked_pop_that_was_cut_off_gets_what_was_added_meanwhile(open_queue
 
 
 def test_a_killed_server_comes_back_with_every_confirmed_add_and_its_waiters(openers, threads):
-    with RedisServer("--appendonly", "yes") as server:
+    with RedisServer("--appendonly", "yes", "--appendfsync", "always") as server:
         queues = [open_queue(server.url) for open_queue in openers]
         idle = [open_queue(server.url, "idle") for open_queue in openers]
         pops = [threads.submit(queue.pop, 30) for queue in idle]

@@ -1,0 +1,64 @@
+"""What is left in Redis when a run is over."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from rq_prio import Queue
+from rq_prio.connection.drivers import run_blocking
+from rq_prio.operations import checking
+from tests.chaos import workload
+from tests.chaos.stages import Stage
+from tests.support.waiting import wait_until
+
+_LONGEST_STANDSTILL = 20
+
+
+def _left_in(queue: Queue) -> int:
+    stats = queue.stats(flows=0)
+    return stats.ready + stats.delayed + stats.leased + stats.dead + int(sum(stats.used.values()))
+
+
+def stuck_items(url: str) -> Iterator[str]:
+    """Waits for as long as the workers get on with draining."""
+    for tree in workload.TREES:
+        with Queue(tree, url) as queue, suppress(AssertionError):
+            while left := _left_in(queue):
+                wait_until(lambda left=left, queue=queue: _left_in(queue) < left, _LONGEST_STANDSTILL)
+        if _left_in(queue):
+            yield f"{tree} does not drain: {queue.stats()}"
+
+
+def damage(url: str) -> Iterator[str]:
+    for tree in workload.TREES:
+        with Queue(tree, url) as queue:
+            yield from map(str, run_blocking(checking.check(queue._address)))
+
+
+def _sizes_much_later(stage: Stage, prefix: str) -> dict[str, int]:
+    """How many entries each key has once the timers of its tree have run out."""
+    for tree in workload.TREES:
+        for hours in range(1, 4):  # One chore may set the next.
+            with Queue(tree, stage.url, prefix=prefix, clock=lambda h=hours: time.time() + 3600 * h) as queue:
+                for _ in range(20):
+                    queue.pop(0)
+    return {
+        key.removeprefix(prefix): server.admin.hlen(key)
+        if server.admin.type(key) == "hash"
+        else server.admin.zcard(key)
+        for server in stage.primaries()
+        for key in server.admin.scan_iter(f"{prefix}:*")
+    }
+
+
+def leaks(stage: Stage) -> Iterator[str]:
+    """Compares the drained trees with twins through which a single item has passed."""
+    workload.configure(stage.url, "twin")
+    for path in ("org.web", "org.ml", "plain"):
+        with Queue(path, stage.url, prefix="twin") as queue:
+            queue.add()
+            queue.pop(0).ack()
+    expected = _sizes_much_later(stage, "twin")
+    for key, size in _sizes_much_later(stage, "rqprio").items():
+        if size > expected.get(key, 0):
+            yield f"rqprio{key} keeps {size} entries, where a new tree has {expected.get(key, 0)}"

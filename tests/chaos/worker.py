@@ -1,0 +1,67 @@
+"""A worker process: `python -m tests.chaos.worker KIND TREE`, or `handle` under `rqprio work`."""
+
+import asyncio
+import os
+import sys
+import threading
+import time
+from collections import deque
+from pathlib import Path
+
+from rq_prio import AsyncQueue, AsyncWorker, Queue, Worker
+from tests.chaos import workload
+from tests.chaos.history import Ack, Recorder, Run, now
+
+_recorder = Recorder(Path(os.environ["CHAOS_FOLDER"]), os.environ["CHAOS_NAME"])
+_awaiting_ack = deque()
+
+
+def _end(item) -> None:
+    payload = item.payload
+    fails = payload["fails_once"] and item.attempt == 1
+    identity = item.queue, item.key, payload["version"], item.lease_id
+    usage = item.flow, item.seats, item.resources.get("gpu", 0)
+    _recorder.write(Run(*identity, item.started_at, now(), not fails, *usage))
+    if fails:
+        raise RuntimeError("This item fails once.")
+    _awaiting_ack.append(item)
+
+
+def handle(item) -> None:
+    if seconds := item.payload["seconds"]:
+        time.sleep(seconds)
+    _end(item)
+
+
+async def handle_async(item) -> None:
+    if seconds := item.payload["seconds"]:
+        await asyncio.sleep(seconds)
+    _end(item)
+
+
+def _record_acks() -> None:
+    """The worker acks after the handler has returned, and notes the server's answer on the item."""
+    while True:
+        time.sleep(0.05)
+        acks = []
+        for item in [_awaiting_ack.popleft() for _ in range(len(_awaiting_ack))]:
+            if item.settled:
+                acks.append(Ack(item.lease_id, item.queue, not item.lost, now()))
+            else:
+                _awaiting_ack.append(item)
+        if acks:
+            _recorder.write(*acks)
+
+
+threading.Thread(target=_record_acks, daemon=True).start()
+if _skew := float(os.environ["CHAOS_CLOCK_SKEW"]):
+    time.time = lambda: now() + _skew
+    time.time_ns = lambda: int(time.time() * 1e9)
+
+if __name__ == "__main__":
+    _, kind, tree = sys.argv
+    options = {"concurrency": workload.CONCURRENCY, "lease": workload.LEASE}
+    if kind == "asyncio":
+        asyncio.run(AsyncWorker(AsyncQueue(tree), handle_async, **options).run())
+    else:
+        Worker(Queue(tree), handle, **options).run()

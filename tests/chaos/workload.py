@@ -1,0 +1,58 @@
+"""The queues, their quotas and the items of a fault run."""
+
+import random
+from collections.abc import Iterator
+from itertools import count
+
+from rq_prio import Queue
+
+LEASE, CONCURRENCY = 1.5, 48
+TREES = ("org", "plain")
+ROOT_SEATS, FLOW_SEATS, GPUS = 100, 16, 6
+_SHARES = {"org.web": 50, "org.ml": 4, "plain": 46}
+_CHUNK, _HOT_KEYS = 50, 20
+
+
+def configure(url: str, prefix: str = "rqprio", *, slack: int = 0) -> None:
+    """`slack` makes the quotas larger than the checker believes."""
+    with Queue("org", url, prefix=prefix) as org:
+        for tree in TREES:
+            org.at(tree).configure(max_attempts=None, backoff=0.02, backoff_max=0.2)
+        org.configure(max={"seats": ROOT_SEATS + slack})
+        org.at("org.ml").configure(max={"gpu": GPUS + slack})
+        org.at("org.web").set_flow("*", max_seats=FLOW_SEATS + slack)
+
+
+def quotas_of(queue: str, flow: str | None, seats: int, gpus: float) -> Iterator[tuple[str, float, int]]:
+    """The name of each quota that a lease counts against, how much it takes, and the limit."""
+    if queue != "plain":
+        yield "seats of org", seats, ROOT_SEATS
+    if queue == "org.ml":
+        yield "gpus of org.ml", gpus, GPUS
+    if queue == "org.web":
+        yield f"seats of flow {flow}", seats, FLOW_SEATS
+
+
+def chunks(producer: str, seed: int) -> Iterator[tuple[str, list[dict]]]:
+    """Endless. A payload is a version, which no other item of the producer has, and what the handler is to do."""
+    draw, versions = random.Random(f"{seed} {producer}"), count()
+
+    def item(queue: str) -> dict:
+        version, luck = next(versions), draw.random()
+        # A few keys are added again and again, also while they run.
+        name = f"hot{draw.randrange(_HOT_KEYS)}" if draw.random() < 0.03 else version
+        seconds = 1.5 * LEASE if luck < 0.0002 and queue != "org.ml" else 0.01 if luck < 0.02 else 0
+        fields = {"key": f"{producer}-{name}", "priority": draw.randrange(3)}
+        fields["payload"] = {"version": version, "seconds": seconds, "fails_once": luck > 0.99}
+        if draw.random() < 0.05:
+            fields["delay"] = draw.uniform(0, 0.5)
+        if queue == "org.ml":
+            fields["resources"] = {"gpu": draw.choice([1, 1, 1, 3])}
+        if queue == "org.web":
+            fields["flow"] = f"tenant{draw.randrange(8)}" if draw.random() < 0.95 else f"visitor{version}"
+            fields |= draw.choices([{}, {"seats": 3}, {"cooldown": 0.01}], [90, 5, 5])[0]
+        return fields
+
+    while True:
+        [queue] = draw.choices(list(_SHARES), list(_SHARES.values()))
+        yield queue, [item(queue) for _ in range(draw.choice([1, _CHUNK, 2 * _CHUNK]))]
