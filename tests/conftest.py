@@ -26,16 +26,24 @@ def _away_from_the_users_redis(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _shared_server():
-    with RedisServer() as server:
-        yield server
+def _servers():
+    """The last one is in use."""
+    servers = []
+    yield servers
+    for server in servers:
+        server.close()
 
 
 @pytest.fixture
-def server(_shared_server):
+def server(_servers, request):
     """An empty real server. A test that kills or configures one starts a `RedisServer` of its own."""
-    _shared_server.admin.flushall()
-    return _shared_server
+    if not (_servers and _servers[-1].running):
+        _servers.append(RedisServer().__enter__())
+    failures = request.session.testsfailed
+    _servers[-1].admin.flushall()
+    yield _servers[-1]
+    if request.session.testsfailed > failures:
+        _servers[-1].kill()  # A failed test may leave workers behind, which would take the next one's items.
 
 
 @pytest.fixture
@@ -64,7 +72,11 @@ class QueueMaker:
             self._redis = fakeredis.FakeAsyncRedis(server=data) if self.is_async else self.client
 
     def __call__(self, path="q", redis=None, **options):
-        queue = (AsyncQueue if self.is_async else Queue)(path, self._redis if redis is None else redis, **options)
+        kind = AsyncQueue if self.is_async else Queue
+        return self.adopt(kind(path, self._redis if redis is None else redis, **options))
+
+    def adopt(self, queue):
+        """Gives a queue that was made elsewhere the blocking interface, and disconnects it after the test."""
         return self._stack.enter_context(self._loop.adapt(queue) if self.is_async else queue)
 
 

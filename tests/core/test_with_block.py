@@ -1,0 +1,89 @@
+"""`with item:` renews the lease, and settles the item at its end."""
+
+import time
+
+import pytest
+
+from rq_prio import InvalidInput, LeaseLost
+from tests.core.helpers import counts, on_real_redis
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def queue(make_queue):
+    queue = make_queue()
+    queue.add(key="k")
+    return queue
+
+
+def test_an_exception_is_raised_on_and_retries_the_item_with_its_traceback(queue):
+    with pytest.raises(ZeroDivisionError), queue.pop():
+        _ = 1 / 0
+    item = queue.get("k")
+    assert (item.state, item.attempt) == ("delayed", 2)
+    assert item.error.startswith("ZeroDivisionError: division by zero") and "_ = 1 / 0" in item.error
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, SystemExit])
+def test_an_interruption_spends_no_attempt(queue, interruption):
+    with pytest.raises(interruption), queue.pop():
+        raise interruption
+    assert queue.pop(0).attempt == 1
+
+
+def test_an_item_that_was_settled_inside_is_left_alone(queue):
+    with queue.pop() as item:
+        item.release()
+    with pytest.raises(KeyError), queue.pop(0) as item:
+        item.fail("by hand")
+        raise KeyError
+    assert (queue.get("k").error, queue.stats().acked) == ("by hand", 0)
+
+
+def test_the_holder_learns_that_its_lease_is_gone(queue):
+    with pytest.raises(LeaseLost), queue.pop(lease=0.3) as item:
+        assert not item.lost
+        queue.delete("k")
+        wait_until(lambda: item.lost)
+    assert counts(queue) == {}
+
+
+def test_a_lost_lease_does_not_hide_the_blocks_own_exception(queue):
+    with pytest.raises(KeyError), queue.pop():
+        queue.delete("k")
+        raise KeyError
+
+
+@pytest.mark.parametrize("how", ["peeked", "settled"])
+def test_the_block_does_not_run_for_an_item_that_is_not_held(queue, how):
+    item = queue.peek() if how == "peeked" else queue.pop()
+    if how == "settled":
+        item.ack()
+    with pytest.raises(InvalidInput if how == "peeked" else LeaseLost), item:
+        pytest.fail("the block ran")
+
+
+@on_real_redis
+def test_a_short_lease_is_renewed_beside_a_long_one(queue):
+    queue.add(key="short")
+    with queue.pop(lease=3600), queue.pop(lease=0.45) as short:
+        assert queue.pop(0.7) is None
+    assert not short.lost
+    assert (queue.stats().acked, queue.stats().expired) == (2, 0)
+
+
+@on_real_redis
+def test_a_renewal_does_not_cut_short_a_lease_that_the_holder_extended(queue, make_queue):
+    with queue.pop(lease=0.15) as item:
+        item.extend(3600)
+        time.sleep(0.2)
+        [(_, deadline)] = make_queue.client.zrange("rqprio:{q}:leases", 0, 0, withscores=True)
+    assert deadline / 1000 - item.started_at >= 3600
+
+
+@on_real_redis
+def test_a_holder_that_is_cut_off_for_longer_than_its_lease_is_told_so(queue, make_queue, proxy):
+    cut_off = make_queue(redis=proxy.url)
+    with pytest.raises(LeaseLost), cut_off.pop(lease=0.3) as item, proxy.outage():
+        assert queue.pop(10).attempt == 2
+        wait_until(lambda: item.lost, 2)
