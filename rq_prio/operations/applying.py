@@ -47,7 +47,7 @@ def _differences(change: Change) -> Iterator[Difference]:
 async def _changes(root: Address[Any], wanted: _Documents) -> list[Change]:
     stored = await configuring.stored_documents(root)
     every = (Change(*name, stored.get(name, {}), wanted.get(name, {})) for name in sorted(stored | wanted))
-    return [change for change in every if change.old != change.new]
+    return [change for change in every if change.differing()]
 
 
 async def apply(root: Address[Any], wanted: _Documents, *, dry_run: bool) -> list[Difference]:

@@ -21,6 +21,10 @@ class Change(NamedTuple):
     old: Document
     new: Document
 
+    def differing(self) -> set[str]:
+        """Compared as text, since a limit of 0 is equal to the False that stands for no limit."""
+        return {name for name in self.old | self.new if repr(self.old.get(name)) != repr(self.new.get(name))}
+
 
 def _text(document: Document) -> str:
     return json.dumps(document, sort_keys=True, separators=(",", ":")) if document else ""
@@ -28,7 +32,7 @@ def _text(document: Document) -> str:
 
 def _sweep(change: Change) -> str:
     """What has to be ranked anew."""
-    differing = {name for name in change.old | change.new if change.old.get(name) != change.new.get(name)}
+    differing = change.differing()
     if not differing or change.suffix == PROMISED:
         return ""
     if change.suffix.startswith(FLOW):
@@ -139,7 +143,7 @@ async def _revise(address: Address[Any], suffix: str, given: Document, unset: Se
         _, documents = await _read(address, [path + suffix, *related])
         old = documents[path + suffix]
         change = Change(path, suffix, old, settings.without(old, unset) | given)
-        if change.new == old:
+        if not change.differing():
             return
         if await write(address, [change, *(_guarantee_changes(documents, change) if has_quotas else [])]):
             return

@@ -104,7 +104,9 @@ def read(text: str) -> dict[Owner, Document]:
     try:
         top = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"It is not valid TOML: {error}.") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = ": " + repr(text.split("\n")[int(place[1]) - 1][:100]) if place else "."
+        raise InvalidInput(f"It is not valid TOML: {error}{line}") from None
     tables = {(path,): table for path, table in top.items() if path != "queues"}
     wrapped = _table(("queues",), top.get("queues", {}), "[queues.NAME]")
     reader = _Reader()

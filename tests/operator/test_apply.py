@@ -98,6 +98,7 @@ def test_paths_may_be_nested_quoted_or_under_queues(text):
     [
         ("", "names no queue"),
         ("[org", "not valid TOML"),
+        ("[org]\nweight =\xa02", r"line 2.*'weight =\\xa02'"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("weight = 2", "weight: expected a table"),
         ("[[queues]]\nname = 'a'", "queues: expected a table"),
@@ -154,3 +155,10 @@ def test_a_large_tree_is_written_in_steps_and_outlasts_a_change_between_them(org
     assert len(apply(org, text)) == 300
     assert max(sizes) <= 25
     assert apply(org, text) == []
+
+
+def test_a_limit_of_zero_and_no_limit_are_different_settings(org):
+    for limit in (0, None, 0):
+        apply(org, f"[org]\nmax_waiting = {limit if limit == 0 else repr('none')}")
+        org.set_flow("f", max_waiting=limit)
+        assert org.settings()["max_waiting"] == org.flow_settings("f")["max_waiting"] == limit
