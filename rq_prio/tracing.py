@@ -1,4 +1,4 @@
-"""Carries the OpenTelemetry context from `add` to the handler. A program that has not imported it pays nothing."""
+"""Carries the OpenTelemetry context from `add` to the handler. A program that has not set it up pays nothing."""
 
 import json
 import sys
@@ -9,7 +9,10 @@ _MOST_BYTES = 2048
 
 
 def is_set_up() -> bool:
-    return "opentelemetry.trace" in sys.modules
+    """Whether a tracer provider is set. The import alone says nothing: redis-py makes it wherever it can."""
+    trace = sys.modules.get("opentelemetry.trace")
+    # `get_tracer_provider` searches the environment on each call, which a bulk add would feel.
+    return trace is not None and getattr(trace, "_TRACER_PROVIDER", True) is not None
 
 
 def current_context() -> bytes:
@@ -32,7 +35,7 @@ def processing(queue: str, key: str, carrier: dict[str, str]) -> Iterator[None]:
         "messaging.destination.name": queue,
         "messaging.message.id": key,
     }
-    token = context.attach(propagate.extract(carrier))
+    token = context.attach(propagate.extract(carrier, context.get_current()))
     try:
         with trace.get_tracer("rq_prio").start_as_current_span(
             f"process {queue}", kind=trace.SpanKind.CONSUMER, attributes=attributes
