@@ -3,11 +3,8 @@ local call, groups, store, walk = require('call'), require('groups'), require('s
 
 local places = {}
 
-local LANE_WIDTH, LAST_COUNTER = 2 ^ 32, 2 ^ 53
-
-local function rank_of(score)
-  return store.run('ZCOUNT', store.waiting, '-inf', string.format('(%d', score))
-end
+local LAST_COUNTER = 2 ^ 53
+local rank_of = walk.rank_of_score
 
 local function count_up_to(score, ready, counter)
   call.work = call.work + 15
@@ -17,7 +14,7 @@ end
 -- The ready items of a lane above a group's priority, and whether the budget let it count them all.
 local function count_above(group, has_delayed)
   local own_score, count, entry = tonumber(group.score), 0, nil
-  if not has_delayed then return rank_of(own_score) - rank_of(group.lane * LANE_WIDTH), true end
+  if not has_delayed then return rank_of(own_score) - rank_of(group.lane * walk.LANE_WIDTH), true end
   while call.work < call.budget do
     entry = store.range(store.awake, 'g' .. group.name:sub(1, 3), '1', entry)[1]
     local score = entry and tonumber(groups.named(group.node, entry, 2).score)

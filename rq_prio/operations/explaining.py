@@ -84,14 +84,14 @@ def _claimed(figures: _Figures) -> str:
     )
 
 
+def _no_room(figures: _Figures) -> str:
+    others = ", and no other host has room for it" if "at" not in figures and figures["hosts"] > 1 else ""
+    return f"{_need(figures)}, but {_holder(figures)} has {_use(figures)} in use{others}."
+
+
 def _no_host(figures: _Figures) -> str:
     others = f", and no other of the {figures['hosts']:,} live hosts could hold it" if figures["hosts"] > 1 else ""
     return f"{_need(figures)}, but {_holder(figures)} has {_amount(figures, 'limit')} in all{others}."
-
-
-def _host_full(figures: _Figures) -> str:
-    others = ", and no other host has room for it" if figures["hosts"] > 1 else ""
-    return f"{_need(figures)}, but {_holder(figures)} has {_use(figures)} in use{others}."
 
 
 def _behind(figures: _Figures) -> str:
@@ -122,15 +122,15 @@ _SENTENCES: dict[Reason, Callable[[_Figures], str]] = {
         f"{_need(figures)}, but the max of {_holder(figures)} is {_amount(figures, 'limit')}, "
         "so it cannot run until that is raised."
     ),
-    "seats": lambda figures: f"{_need(figures)}, but {_holder(figures)} has {_use(figures)} in use (max_seats).",
-    "max": lambda figures: f"{_need(figures)}, but {_holder(figures)} has {_use(figures)} in use (max).",
+    "seats": _no_room,
+    "max": _no_room,
     "rate": lambda figures: (
         f"The rate of {_holder(figures)}, {figures['rate']}, is spent; "
         f"it has tokens for this item in {_remaining(figures)}."
     ),
     "claimed": _claimed,
     "no_host": _no_host,
-    "host_full": _host_full,
+    "host_full": _no_room,
     "behind": _behind,
     "no_worker": lambda figures: f"It is next in line, but no worker is listening on {figures['queue']} or above it.",
     "next": lambda _: "It is next in line, and runs as soon as a worker has room.",
