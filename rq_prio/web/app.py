@@ -1,0 +1,79 @@
+"""Puts the pages, the API and the metrics behind the guard."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from rq_prio.async_queue import AsyncQueue
+from rq_prio.errors import InvalidInput, RqPrioError, Unavailable
+from rq_prio.web import metrics
+from rq_prio.web.api import Api
+from rq_prio.web.changes import Changes
+from rq_prio.web.guard import Guard
+from rq_prio.web.login import Login
+from rq_prio.web.survey import Survey
+
+_STATIC = Path(__file__).parent / "static"
+
+
+async def _page(_: Request) -> Response:
+    return FileResponse(_STATIC / "index.html")
+
+
+async def _error(_: Request, error: Exception) -> Response:
+    status = 400 if isinstance(error, InvalidInput) else 503 if isinstance(error, Unavailable) else 409
+    return JSONResponse({"error": str(error)}, status)
+
+
+def create_app(
+    redis: Any = None,
+    *,
+    prefix: str = "rqprio",
+    token: str | None = None,
+    allow_changes: bool = False,
+    trusted_hosts: Iterable[str] = (),
+) -> Starlette:
+    """The app, to run or to mount under any path. `redis` and `prefix` are those of `AsyncQueue`.
+
+    With a `token` (by default `RQPRIO_TOKEN`) every request needs it. With none, the app answers only on loopback,
+    and under the names in `trusted_hosts`, for which something in front of it must check who is asking.
+    """
+    token = os.environ.get("RQPRIO_TOKEN") or None if token is None else token
+    anywhere = AsyncQueue("any", redis, prefix=prefix)
+    survey = Survey(anywhere)
+
+    async def scrape(_: Request) -> Response:
+        return Response(metrics.exposition(await survey.read()), media_type=metrics.CONTENT_TYPE)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        sampling = asyncio.create_task(survey.keep_sampling())
+        yield
+        sampling.cancel()
+        with suppress(asyncio.CancelledError):
+            await sampling
+        await anywhere.disconnect()
+
+    login = None if token is None else Login(token)
+    return Starlette(
+        routes=[
+            Route("/", _page),
+            Route("/metrics", scrape),
+            *Api(anywhere, survey, allow_changes, (token or "").encode()).routes(),
+            Route("/api/changes/{action}", Changes(anywhere, allow_changes).respond, methods=["POST"]),
+            Mount("/static", StaticFiles(directory=_STATIC)),
+        ],
+        middleware=[Middleware(Guard, login, trusted_hosts)],
+        exception_handlers={RqPrioError: _error},
+        lifespan=lifespan,
+    )

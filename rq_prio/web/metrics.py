@@ -1,0 +1,98 @@
+"""The Prometheus metrics. Each queue's figures cover its subtree; `parent=""` selects the roots, for a sum."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from rq_prio.records import HISTOGRAM_BOUNDS, Stats
+from rq_prio.web.survey import MOST_QUEUES, Queues
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+MOST_RESOURCES = 16
+_LABELS = ["queue", "parent"]
+_STATES = ("ready", "delayed", "leased", "dead")
+_BUCKETS = [*map(str, HISTOGRAM_BOUNDS), "+Inf"]
+
+# By the field of `Stats`: the metric's name and its help.
+_GAUGES = {
+    "oldest_ready_age": ("oldest_ready_age_seconds", "How long the oldest ready item has waited; 0 if there is none."),
+    "paused": ("paused", "Whether the queue or one above it is paused."),
+    "closed": ("closed", "Whether the queue or one above it is closed."),
+    "flow_count": ("flows", "Flows that have items."),
+    "worker_count": ("workers", "Live workers that serve the queue, from within it or from above."),
+}
+_COUNTERS = {
+    "added": ("items_added", "Items added."),
+    "acked": ("items_acked", "Items that succeeded."),
+    "retried": ("items_retried", "Attempts that failed and were queued again."),
+    "failed": ("items_failed", "Items that went to the dead letters."),
+    "expired": ("leases_expired", "Leases that ran out."),
+}
+_HISTOGRAMS = {
+    "wait_times": ("wait_duration_seconds", "Time from ready to leased."),
+    "run_times": ("run_duration_seconds", "Time from leased to acked, retried or failed."),
+}
+_RESOURCES = {
+    "used": ("resource_used", "What leases and cooldowns hold."),
+    "max": ("resource_max", "The queue's own max."),
+    "guaranteed": ("resource_guaranteed", "The queue's guarantee."),
+}
+
+
+def _resources(stats: Stats) -> list[str]:
+    """Those with a limit come first. Items may name any number of others."""
+    return list({**stats.max, **stats.guaranteed, "seats": 0, **stats.used})[:MOST_RESOURCES]
+
+
+class _Snapshot(Collector):
+    def __init__(self, queues: Queues) -> None:
+        self._is_complete = queues.is_complete
+        self._queues = [([stats.queue, stats.queue.rpartition(".")[0]], stats) for stats in queues.stats]
+
+    def _gauges(self) -> Iterator[Metric]:
+        items = GaugeMetricFamily("rqprio_items", "Items by state.", labels=[*_LABELS, "state"])
+        for labels, stats in self._queues:
+            for state in _STATES:
+                items.add_metric([*labels, state], stats[state])
+        yield items
+        for field, (name, meaning) in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"rqprio_{name}", meaning, labels=_LABELS)
+            for labels, stats in self._queues:
+                gauge.add_metric(labels, stats[field] or 0)
+            yield gauge
+
+    def _counters(self) -> Iterator[Metric]:
+        for field, (name, meaning) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"rqprio_{name}", meaning, labels=_LABELS)
+            for labels, stats in self._queues:
+                counter.add_metric(labels, stats[field])
+            yield counter
+
+    def _histograms(self) -> Iterator[Metric]:
+        for field, (name, meaning) in _HISTOGRAMS.items():
+            histogram = HistogramMetricFamily(f"rqprio_{name}", meaning, labels=_LABELS)
+            for labels, stats in self._queues:
+                buckets = list(zip(_BUCKETS, accumulate(stats[field].counts), strict=True))
+                histogram.add_metric(labels, buckets, stats[field].total)
+            yield histogram
+
+    def _quotas(self) -> Iterator[Metric]:
+        for field, (name, meaning) in _RESOURCES.items():
+            gauge = GaugeMetricFamily(f"rqprio_{name}", meaning, labels=[*_LABELS, "resource"])
+            for labels, stats in self._queues:
+                for resource in _resources(stats):
+                    if field == "used" or resource in stats[field]:
+                        gauge.add_metric([*labels, resource], stats[field].get(resource, 0))
+            yield gauge
+
+    def collect(self) -> list[Metric]:
+        meaning = f"Whether there are more than {MOST_QUEUES} queues, so that the deepest have no series of their own."
+        truncated = GaugeMetricFamily("rqprio_queues_truncated", meaning, not self._is_complete)
+        return [*self._gauges(), *self._counters(), *self._histograms(), *self._quotas(), truncated]
+
+
+def exposition(queues: Queues) -> bytes:
+    return generate_latest(_Snapshot(queues))

@@ -1,0 +1,31 @@
+// Figures as people read them.
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const SPANS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const SIZES = [["Ti", 2 ** 40], ["Gi", 2 ** 30], ["Mi", 2 ** 20]];
+
+export const count = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const short = (number) => compact.format(number);
+export const clock = (time) => new Date(time * 1000).toLocaleTimeString("en-GB");
+export const moment = (time) => new Date(time * 1000).toLocaleString("sv");
+export const lastLine = (text) => text.trim().split("\n").at(-1);
+
+export function span(seconds) {
+  if (seconds == null) return "–";
+  const [unit, length] = SPANS.find(([, least]) => seconds >= least) ?? ["ms", 0.001];
+  const amount = seconds / length;
+  return `${+amount.toFixed(amount < 10 ? 1 : 0)} ${unit}`;
+}
+
+export function quantity(amount) {
+  const size = amount % 1024 === 0 && SIZES.find(([, bytes]) => amount >= bytes);
+  return size ? +(amount / size[1]).toFixed(1) + size[0] : amount < 1e5 ? count(amount) : short(amount);
+}
+
+// How fast a total grew between two samples. It starts again from zero when its queue is dropped.
+export const growth = (from, to, name) => Math.max(to[name] - from[name], 0) / (to.time - from.time);
+
+export function rate(history, name) {
+  return history.length > 1 ? short(growth(history.slice(-4)[0], history.at(-1), name)) : "–";
+}

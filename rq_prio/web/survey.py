@@ -1,0 +1,85 @@
+"""Reads a bounded number of queues across all trees, and remembers their recent past for the charts."""
+
+import asyncio
+import struct
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from rq_prio.async_queue import AsyncQueue
+from rq_prio.errors import RqPrioError
+from rq_prio.operations import reading
+from rq_prio.records import Stats
+
+MOST_QUEUES = 200
+_SAMPLED = ("ready", "delayed", "leased", "added", "acked", "retried", "failed")
+_SAMPLE = struct.Struct(f"{1 + len(_SAMPLED)}d")
+_SAMPLES_KEPT, _LEAST_GAP, _IDLE_GAP = 720, 1, 5
+# Finding the trees scans every key, so on a crowded server it may take only this part of the time.
+_SCANNING_SHARE = 0.05
+
+
+class Queues(NamedTuple):
+    stats: list[Stats]
+    """Parents before their children."""
+    is_complete: bool
+
+
+class Survey:
+    def __init__(self, anywhere: AsyncQueue) -> None:
+        self._address = anywhere._address
+        self._roots: list[str] = []
+        self._next_scan = self._sampled_at = -float("inf")
+        self._samples: dict[str, deque[bytes]] = {}
+
+    async def _children(self, path: str, most: int) -> list[str]:
+        paths: list[str] = []
+        cursor: bytes | None = b""
+        while cursor is not None and len(paths) < most:
+            page, cursor = await reading.nodes_page(
+                self._address.at(path), cursor, most - len(paths), children_only=True
+            )
+            paths += [child.queue for child in page]
+        return paths
+
+    async def below(self, tops: Iterable[str]) -> Queues:
+        """Goes level by level, so that a queue which is left out still counts in its ancestors."""
+        found: list[Stats] = []
+        unread = deque(tops)
+        while unread and len(found) < MOST_QUEUES:
+            stats = await reading.summary(self._address.at(unread.popleft()))
+            if stats.exists:
+                found.append(stats)
+                unread += await self._children(stats.queue, MOST_QUEUES + 1 - len(found) - len(unread))
+        return Queues(sorted(found, key=lambda stats: stats.queue.split(".")), not unread)
+
+    async def read(self) -> Queues:
+        if (began := time.monotonic()) >= self._next_scan:
+            self._roots = await reading.trees(self._address.source, self._address.prefix)
+            took = time.monotonic() - began
+            self._next_scan = began + min(took / _SCANNING_SHARE, 60) if took > 0.1 else began
+        queues = await self.below(self._roots)
+        self._remember(queues.stats)
+        return queues
+
+    def _remember(self, queues: list[Stats]) -> None:
+        if time.monotonic() < self._sampled_at + _LEAST_GAP:
+            return
+        self._sampled_at = time.monotonic()
+        self._samples = {each.queue: self._samples.get(each.queue, deque(maxlen=_SAMPLES_KEPT)) for each in queues}
+        for each in queues:
+            self._samples[each.queue].append(_SAMPLE.pack(time.time(), *(each[name] for name in _SAMPLED)))
+
+    def history(self, path: str, most: int = _SAMPLES_KEPT) -> list[dict[str, float]]:
+        samples = list(self._samples.get(path, ()))[-most:]
+        return [dict(zip(("time", *_SAMPLED), _SAMPLE.unpack(sample), strict=True)) for sample in samples]
+
+    async def keep_sampling(self) -> None:
+        """So that whoever opens the dashboard finds the charts filled."""
+        while True:
+            if time.monotonic() >= self._sampled_at + _IDLE_GAP:
+                with suppress(RqPrioError):  # The next request reports it.
+                    await self.read()
+            await asyncio.sleep(_IDLE_GAP)

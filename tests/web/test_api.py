@@ -1,0 +1,122 @@
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+from starlette.testclient import TestClient
+
+from rq_prio.web import create_app
+from tests.support.browser import dashboard
+from tests.support.command import Command
+from tests.support.servers import RedisServer
+
+
+def read(client, name, **params):
+    return client.get(f"/api/{name}", params={"queue": "jobs", **params}).json()
+
+
+def test_looking_at_a_queue_does_not_create_it(client, server):
+    assert read(client, "queue")["exists"] is False
+    assert read(client, "items")["items"] == read(client, "search", key="k")["items"] == []
+    assert server.admin.keys() == []
+
+
+def test_pages_give_every_item_once_and_in_order(client, q):
+    q.add_many({"key": str(number), "priority": number} for number in range(120))
+    keys, cursor = [], ""
+    while cursor is not None:
+        page = read(client, "items", state="ready", cursor=cursor)
+        assert len(page["items"]) <= 50
+        keys, cursor = keys + [int(item["key"]) for item in page["items"]], page["cursor"]
+    assert keys == list(reversed(range(120)))
+
+
+def test_a_cursor_is_good_only_for_its_own_listing(client, q):
+    q.add_many({} for _ in range(60))
+    cursor = read(client, "items")["cursor"]
+    for params in {"cursor": cursor, "state": "dead"}, {"cursor": cursor[2:]}, {"cursor": "é"}:
+        assert "not from this listing" in read(client, "items", **params)["error"]
+
+
+def test_a_search_finds_any_key_below_the_queue(client, q):
+    key = "a/b?c=#&d %2F"
+    q.at("jobs.x.y").add(key=key)
+    assert [item["queue"] for item in read(client, "search", key=key)["items"]] == ["jobs.x.y"]
+
+
+def test_payloads_are_exact_text_and_long_ones_are_cut(client, q):
+    q.add_many([{"key": "odd", "payload": [2**63 - 1, b"\xff", float("nan")]}, {"payload": "x" * 10**6}])
+    odd, long = (item["payload"] for item in read(client, "items")["items"])
+    assert odd == '[9223372036854775807, {"$bytes": "/w=="}, {"$float": "nan"}]'
+    assert len(long) == 201
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("queue?queue=a b", "no queue name"),
+        ("queue?queue=jobs&flows_page=-1", "flows_page"),
+        ("queue?queue=jobs&flows_page=٣²", "flows_page"),
+        ("items?queue=jobs&state=odd", "state must be"),
+        ("item?queue=jobs", "key is empty"),
+    ],
+)
+def test_a_bad_question_is_refused_with_its_cause(client, path, message):
+    response = client.get(f"/api/{path}")
+    assert response.status_code == 400 and message in response.json()["error"]
+
+
+def test_it_is_read_only_by_default(client, q):
+    q.add(key="k")
+    response = client.post("/api/changes/delete", json={"queue": "jobs", "key": "k"})
+    assert response.status_code == 403 and "--allow-changes" in response.text and "k" in q
+
+
+@pytest.mark.parametrize(
+    ("action", "request_options", "status"),
+    [
+        ("purge_dead", {"json": {"queue": "jobs"}}, 400),
+        ("purge_dead", {"content": '{"queue": "jobs", "key": "k"}', "headers": {"Content-Type": "text/plain"}}, 400),
+        ("purge_dead", {"json": {"queue": "jobs", "key": "k", "more": "x" * 10**5}}, 400),
+        ("purge_dead", {"json": ["jobs"]}, 400),
+        ("set_priority", {"json": {"queue": "jobs", "key": "k", "priority": 2**31}}, 400),
+        ("set_priority", {"json": {"queue": "jobs", "key": "k"}}, 400),
+        ("pause_flow", {"json": {"queue": "jobs"}}, 400),
+        ("pause", {"json": {"queue": "misspelt"}}, 404),
+        ("drop", {"json": {"queue": "jobs"}}, 404),
+    ],
+)
+def test_a_bad_change_changes_nothing(make_client, q, action, request_options, status):
+    q.add(key="k")
+    q.pop(0).fail("no")
+    assert make_client(allow_changes=True).post(f"/api/changes/{action}", **request_options).status_code == status
+    assert q.stats().dead == 1 and not q.at("misspelt").stats().exists
+
+
+def test_a_redis_that_refuses_is_a_503_with_no_password():
+    with RedisServer(password="right") as server:
+        app = create_app(f"redis://:hunter2@{server.address}")
+        with TestClient(app, "http://localhost") as client:
+            response = client.get("/metrics")
+    assert response.status_code == 503 and "hunter2" not in response.text
+
+
+def test_the_command_serves_on_loopback_and_says_when_its_port_is_taken(url):
+    with dashboard(url, RQPRIO_TOKEN="s3cret") as address, httpx2.Client(trust_env=False) as http:
+        assert address.startswith("http://127.0.0.1:")
+        assert http.get(f"{address}metrics").status_code == 401
+        assert http.get(f"{address}metrics", headers={"Authorization": "Bearer s3cret"}).status_code == 200
+        taken = Command(RQPRIO_URL=url)("serve", "--port", urlsplit(address).port, status=1)
+    assert "already in use" in taken.stderr
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
+def test_the_command_refuses_any_other_address_without_a_token(url, host):
+    assert "RQPRIO_TOKEN" in Command(RQPRIO_URL=url, RQPRIO_TOKEN="")("serve", "--host", host, status=2).stderr
+
+
+def test_the_command_names_the_extra_that_it_lacks():
+    program = "import sys; sys.modules['uvicorn'] = None; from rq_prio.cli import main; main()"
+    result = subprocess.run([sys.executable, "-c", program, "serve"], capture_output=True, text=True)
+    assert result.returncode == 1 and "pip install 'rq-prio[web]'" in result.stderr

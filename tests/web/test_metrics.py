@@ -1,0 +1,126 @@
+import re
+import shutil
+import subprocess
+import time
+
+import kubernetes_validate
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from rq_prio import Queue
+from rq_prio.connection.drivers import run_blocking
+from rq_prio.operations import reading
+from rq_prio.records import WorkerStats
+from rq_prio.web.metrics import MOST_RESOURCES
+from rq_prio.web.survey import MOST_QUEUES
+from tests.support.clock import SteppedClock
+from tests.support.deployment import DEPLOY, kubernetes_resources
+
+
+def scrape(client):
+    return [
+        sample for family in text_string_to_metric_families(client.get("/metrics").text) for sample in family.samples
+    ]
+
+
+def values(samples, name, **labels):
+    return [each.value for each in samples if each.name == f"rqprio_{name}" and each.labels.items() >= labels.items()]
+
+
+@pytest.fixture
+def busy(url):
+    clock = SteppedClock(int(time.time()) - 100)
+    with Queue("org.team", url, clock=clock) as q:
+        q.configure(max={"gpu": 4, "memory": "1Gi"}, guaranteed={"gpu": 2})
+        q.add_many([{}, {}, {"resources": {"gpu": 1.5}}, {"flow": "a", "priority": -1}, {"delay": 9999}])
+        clock.advance(0.5)
+        done, dead, _ = q.pop_many(3, 0, lease=9999)
+        clock.advance(2)
+        done.ack()
+        dead.fail("no")
+        run_blocking(reading.heartbeat(q._address, WorkerStats("w", q.path, "machine", 1, 1, 0, 0, []), 9999))
+    return q
+
+
+def test_metrics_tell_depth_age_totals_times_and_quotas(client, busy):
+    samples = scrape(client)
+
+    def of(name, **labels):
+        return values(samples, name, queue="org.team", parent="org", **labels)
+
+    assert of("items") == [1, 1, 1, 1]
+    assert of("oldest_ready_age_seconds")[0] >= 100
+    assert of("items_added_total") + of("items_acked_total") + of("items_failed_total") == [5, 1, 1]
+    assert of("wait_duration_seconds_bucket") == [0] * 5 + [3] * 8
+    assert of("run_duration_seconds_bucket", le="1.024") + of("run_duration_seconds_bucket", le="4.096") == [0, 2]
+    assert of("run_duration_seconds_sum") + of("run_duration_seconds_count") == [4, 2]
+    assert [of(f"resource_{name}", resource="gpu") for name in ("used", "max", "guaranteed")] == [[1.5], [4], [2]]
+    assert of("resource_used", resource="memory") == [0]
+    assert of("workers") + of("flows") == [1, 2]
+
+
+def test_the_roots_sum_to_the_whole_with_nothing_counted_twice(client, q):
+    for path in ("jobs", "jobs.a", "jobs.a.b", "other"):
+        q.at(path).add()
+    assert values(scrape(client), "items", state="ready", parent="") == [3, 1]
+
+
+def test_flows_add_no_series(client, q):
+    q.add(flow="first")
+    before = len(scrape(client))
+    q.add_many({"flow": str(number)} for number in range(500))
+    assert len(scrape(client)) == before
+
+
+def test_resources_add_a_bounded_number_of_series(client, q):
+    q.configure(max={"zeta": 1})
+    q.add_many({"resources": {f"kind{number}": 1}} for number in range(40))
+    q.pop_many(40, 0)
+    samples = scrape(client)
+    assert len(values(samples, "resource_used")) == MOST_RESOURCES
+    assert values(samples, "resource_max", resource="zeta") == [1]
+
+
+def test_past_the_bound_the_deepest_queues_count_in_their_ancestors(client, q):
+    assert values(scrape(client), "queues_truncated") == [0]
+    for path in (*(f"jobs.a.{number}" for number in range(MOST_QUEUES + 20)), "jobs.z", "zoo"):
+        q.at(path).add()
+    samples = scrape(client)
+    assert len(values(samples, "paused")) == MOST_QUEUES and values(samples, "queues_truncated") == [1]
+    assert values(samples, "items", state="ready", parent="jobs") == [MOST_QUEUES + 20, 1]
+    assert values(samples, "items", state="ready", queue="zoo") == [1]
+
+
+needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool")
+
+
+def promtool(*arguments, text=None):
+    result = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@needs_promtool
+def test_the_metrics_follow_the_conventions_of_prometheus(client, busy):
+    promtool("check", "metrics", text=client.get("/metrics").text)
+
+
+@needs_promtool
+def test_the_alerts_fire_when_they_should():
+    promtool("check", "config", "--syntax-only", DEPLOY / "prometheus/prometheus.yml")
+    promtool("test", "rules", DEPLOY / "prometheus/alerts.test.yml")
+
+
+@pytest.mark.parametrize("file", ["prometheus/alerts.yml", "kubernetes/autoscaler.yaml"])
+def test_the_deployment_files_name_only_metrics_that_exist(client, busy, file):
+    named = set(re.findall(r"rqprio_\w+", (DEPLOY / file).read_text()))
+    assert named and named <= {sample.name for sample in scrape(client)}
+
+
+def test_the_autoscaler_is_valid_and_scales_the_workers():
+    autoscaler, [workers] = (
+        yaml.safe_load((DEPLOY / "kubernetes/autoscaler.yaml").read_text()),
+        kubernetes_resources("worker"),
+    )
+    assert kubernetes_validate.validate(autoscaler, "1.30", strict=True)
+    assert autoscaler["spec"]["scaleTargetRef"]["name"] == workers["metadata"]["name"]
