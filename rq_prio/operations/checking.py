@@ -1,9 +1,13 @@
 """Verifies a tree's indexes and counts, in bounded steps and while others use it."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rq_prio.connection.delivery import persist
+from rq_prio.connection.link import Link
 from rq_prio.operations.address import Address
+from rq_prio.storage import names
 
 MOST_FINDINGS = 1000
 _RECOUNTS = 3
@@ -104,3 +108,13 @@ async def inspect(address: Address[Any]) -> Report:
 async def check(address: Address[Any]) -> list[Finding]:
     """What is damaged in the queue's tree."""
     return (await inspect(address)).findings
+
+
+async def trees(address: Address[Any]) -> list[str]:
+    """The roots that have any key left in the address's Redis, which a damaged one may not have all of."""
+    pattern = names.tree_keys(address.prefix, "*")[0].decode().rpartition(":")[0] + ":*"
+
+    async def scan(link: Link) -> list[Any]:
+        return await link.driver.scan(await link.client(), pattern)
+
+    return sorted({names.tree_of(os.fsdecode(key)) for key in await persist(address.source, scan)})

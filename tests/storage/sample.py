@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from rq_prio.connection.drivers import run_blocking
-from rq_prio.operations import checking, reading
+from rq_prio.operations import checking, reading, repairing
 from rq_prio.records import WorkerStats
 
 LARGE = bytes(range(256)) * 5
@@ -60,8 +60,8 @@ def fill_tree(root, clock):
         queue = root.at(f"{root.path}.{name}")
         queue.add(name, key=name)
         getattr(queue, set_flag)()
-    worker = dict.fromkeys(WorkerStats.__dataclass_fields__, 0) | {"id": "worker", "running": []}
-    run_blocking(reading.heartbeat(web._address, WorkerStats(**worker), 10))
+    worker = WorkerStats("worker", web.path, "box", pid=1, concurrency=1, started_at=clock(), busy=0, running=[])
+    run_blocking(reading.heartbeat(web._address, worker, 10))
     return leased
 
 
@@ -69,14 +69,18 @@ def findings(queue):
     return [str(finding) for finding in run_blocking(checking.check(queue._address))]
 
 
+def repair(queue):
+    run_blocking(repairing.repair(queue._address))
+
+
 def drain(queue, clock):
     """Pops and acks all that there is or will be. Returns the queue, key and payload of each, in order."""
     taken = []
-    for _ in range(40):
+    for seconds in (30, 30, 60, 600, 60):
         while item := queue.pop(0):
             taken.append((item.queue, item.key, item.payload))
             item.ack()
-        clock.advance(30)
+        clock.advance(seconds)
     return taken
 
 
@@ -86,3 +90,15 @@ def raw_keys(client):
         key: client.hgetall(key) if client.type(key) == b"hash" else dict(client.zrange(key, 0, -1, withscores=True))
         for key in sorted(client.keys())
     }
+
+
+def put_raw_keys(client, keys):
+    """Makes the server hold just these. `items` and `state` are hashes, the others sorted sets."""
+    with client.pipeline(transaction=False) as pipeline:
+        pipeline.flushall()
+        for key, entries in keys.items():
+            if entries and key.endswith((b":state", b":items")):
+                pipeline.hset(key, mapping=entries)
+            elif entries:
+                pipeline.zadd(key, entries)
+        pipeline.execute()

@@ -1,0 +1,50 @@
+-- Stores items as they were elsewhere, in order, until the budget is spent. It leaves alone a key that is live, and
+-- heeds no limit or closed flag: the items were accepted once.
+-- ARGV[3]: '1' if an item needs the scheduler. From ARGV[4]: one entry each (storage/backup_items.py).
+-- Reply: 'ok' or 'too_many_flows'; one letter for each entry that was dealt with: added, or kept.
+local binary, call, extras, items = require('binary'), require('call'), require('extras'), require('items')
+local lanes, nodes, planting, run = require('lanes'), require('nodes'), require('planting'), require('run')
+local tree, waiting = require('tree'), require('waiting')
+
+local function read(entry)
+  local priority, ready, attempts, died, counter, path, key, packed_extras, position =
+    binary.unpack('>i4dI4ddI2c0I2c0I4c0', entry)
+  local node = nodes.get(path)
+  planting.create_node(node)
+  local item = {
+    node = node, id = node.id .. key, lane = 0, priority = priority, ready = ready, attempts = attempts,
+    died = died >= 0 and died, counter = died >= 0 and counter, payload = entry:sub(position),
+    extras = packed_extras ~= '' and extras.decode(packed_extras, 1),
+  }
+  if item.extras and item.extras.size > 0 then item.large_payload = item.payload end
+  return item
+end
+
+local function store_item(item)
+  if item.died then
+    if item.large_payload then extras.store_payload(item) end
+    require('dead').add(item, item.died)
+    return 'a'
+  end
+  local running = items.leased(item.node, item.id)
+  if running and not running.revoked or items.pending(item.node, item.id) then return 'k' end
+  item.follow_up = running ~= nil
+  waiting.enter(item)
+  nodes.count(item.node, 'added', 1)
+  return 'a'
+end
+
+local function import_items()
+  local outcomes = {}
+  for index = 4, #ARGV do
+    if call.work >= call.budget and outcomes[1] then break end
+    if tree.lanes >= lanes.MOST then return { 'too_many_flows', table.concat(outcomes) } end
+    outcomes[#outcomes + 1] = store_item(read(ARGV[index]))
+    call.work = call.work + 8
+  end
+  return { 'ok', table.concat(outcomes) }
+end
+
+return run.script({
+  body = import_items, once = true, grows = true, creates = true, schedules = function() return ARGV[3] == '1' end,
+})

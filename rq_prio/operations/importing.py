@@ -1,0 +1,74 @@
+"""Loads an export that has been read and checked."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from rq_prio.errors import QueueFull
+from rq_prio.operations import adding, configuring, exporting, managing
+from rq_prio.operations.address import Address
+from rq_prio.operations.configuring import CHILDREN, OWN, PROMISED
+from rq_prio.storage import backup_items, settings
+from rq_prio.storage.backup_file import Backup
+
+_MOST_ITEMS = 250
+
+
+class Imported(NamedTuple):
+    added: int
+    already_there: int
+
+
+async def _write_settings(address: Address[Any], backup: Backup) -> None:
+    """Refuses them all if the guarantees would not fit together with those that the tree has."""
+    stored = await configuring.stored_documents(address.at(address.path.partition(".")[0]))
+    documents = {name: document for name, document in stored.items() if name[1] != PROMISED}
+    for (queue, flow), values in backup.settings.items():
+        if flow is None:
+            name = queue.removesuffix(CHILDREN), CHILDREN if queue.endswith(CHILDREN) else OWN
+            documents[name] = documents.get(name, {}) | settings.encode(settings.QUEUE, values)
+    configuring.checked_as_whole(documents)
+    for (queue, flow), values in backup.settings.items():
+        if flow is None:
+            await configuring.configure(address.at(queue), values)
+        else:
+            await configuring.set_flow(address.at(queue), flow, values)
+
+
+async def _leave_out_known_letters(address: Address[Any], backup: Backup) -> int:
+    before = len(backup)
+    scanner = exporting.Scanner(address, lambda rows: backup.leave_out(map(backup_items.identity_of_letter, rows)))
+    await scanner.scan(letters_only=True)
+    return before - len(backup)
+
+
+def _chunks(backup: Backup) -> Iterator[list[tuple[bytes, bool]]]:
+    chunk, size = [], 0
+    for entry in backup.entries():
+        chunk.append(entry)
+        size += len(entry[0])
+        if size >= adding.MOST_BYTES or len(chunk) == _MOST_ITEMS:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk
+
+
+async def load(address: Address[Any], backup: Backup, advance: Callable[[int], None] = lambda _: None) -> Imported:
+    """`address` is that of `backup.path`. A run that is cut short is finished by the next, in the right order."""
+    await _write_settings(address, backup)
+    for path in backup.paused:
+        await managing.set_flag(address.at(path), "paused", True)
+    added, already_there = 0, await _leave_out_known_letters(address, backup)
+    advance(already_there)
+    for chunk in _chunks(backup):
+        while chunk:
+            entries, needs_scheduler = zip(*chunk, strict=True)
+            status, letters = await address.finish("import_items", int(any(needs_scheduler)), *entries, durable=True)
+            if status == b"too_many_flows":
+                raise QueueFull(f"The tree of {address.path} has as many flows with waiting items as it can hold.")
+            added, already_there = added + letters.count(b"a"), already_there + letters.count(b"k")
+            advance(len(letters))
+            chunk = chunk[len(letters) :]
+    # Last, or a worker could find the queue closed and drained, and leave.
+    for path in backup.closed:
+        await managing.set_flag(address.at(path), "closed", True)
+    return Imported(added, already_there)

@@ -1,0 +1,187 @@
+"""Items as the lines of an export: from the rows of lua/export_items.lua, and to the entries of import_items.lua."""
+
+import json
+import struct
+from base64 import b64decode, b64encode
+from typing import Any, NamedTuple
+
+from rq_prio import units
+from rq_prio.errors import InvalidInput
+from rq_prio.storage import entries, extras, names, payloads
+from rq_prio.storage.json_payloads import from_json_value, to_json_value
+
+Line = dict[str, Any]
+
+_HEAD = struct.Struct(">idIdd").pack
+_STATES = ("ready", "delayed", "leased", "dead")
+_MOST_COUNTED, _MOST_ATTEMPTS, _MOST_TEXT_BYTES = 2**52 - 1, 2**24 - 2, 2**16 - 1
+_NO_EXTRAS = extras.Extras()
+_OWN_FIELDS = frozenset(
+    {"type", "queue", "key", "state", "priority", "ready_at", "order", "attempts", "payload", "packed_payload"}
+    | {"expires_at", "has_expired", "error", "trace", "died_at", "letter", "follow_up"}
+)
+_FIELDS_OF_ADD = ("ttl", "flow", "seats", "cost", "cooldown", "cooldown_seats", "resources")
+
+
+class Identity(NamedTuple):
+    """Lines that are alike in this are the same item. A key has one live item, and any number of dead letters."""
+
+    queue: str
+    key: str
+    died: int = -1
+    order: int = -1
+
+
+class Stored(NamedTuple):
+    identity: Identity
+    place: int
+    entry: bytes
+    needs_scheduler: bool
+
+
+def _payload_fields(packed: bytes) -> Line:
+    """Bytes that JSON would not bring back exactly, such as those that are no msgpack, go as they are."""
+    if not packed:
+        return {}
+    try:
+        value = to_json_value(payloads.decode(packed))
+        if payloads.encode(from_json_value(value)) == packed:
+            return {"payload": value}
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        pass
+    return {"packed_payload": b64encode(packed).decode()}
+
+
+def _extra_fields(given: extras.Extras) -> Line:
+    numbers = {
+        "ttl": given.ttl / 1000,
+        "expires_at": given.expires / 1000,
+        "seats": given.seats,
+        "cost": given.cost,
+        "cooldown": given.cooldown / 1000,
+        "cooldown_seats": given.cooldown_seats,
+    }
+    others = {
+        "flow": given.flow.decode(),
+        "resources": {name: _quantity(name, amount) for name, amount in _units(given).items()},
+        "trace": json.loads(given.trace or "{}"),
+        "error": given.error.decode(),
+        "has_expired": bool(given.expiries),
+    }
+    return {name: value for name, value in numbers.items() if value >= 0} | {
+        name: value for name, value in others.items() if value
+    }
+
+
+def _units(given: extras.Extras) -> dict[str, int]:
+    return units.text_to_units(given.resources.decode())
+
+
+def _quantity(resource: str, amount: int) -> units.Quantity:
+    """Thousandths go as text, which stays exact."""
+    shown = units.amount(resource, amount)
+    return f"{amount}m" if isinstance(shown, float) else shown
+
+
+def line_of(row: list[Any]) -> Line:
+    path, key, state, priority, ready, order, attempts, packed_extras, packed, died, letter, *follow_ups = row
+    line = {"type": "item", "queue": path.decode(), "key": key.decode(), "state": state.decode()}
+    line |= {"priority": priority, "ready_at": ready / 1000, "order": order, "attempts": attempts}
+    if letter:
+        line |= {"died_at": died / 1000, "letter": letter}
+    if packed_extras:
+        line |= _extra_fields(extras.decode(packed_extras, 0)[0])
+    if state == b"leased":
+        line.pop("expires_at", None)  # A ttl stops at the start.
+    line |= _payload_fields(packed)
+    for follow_up in follow_ups:
+        line["follow_up"] = line_of(follow_up)
+    return line
+
+
+def identity_of_letter(row: list[Any]) -> Identity:
+    return Identity(row[0].decode(), row[1].decode(), row[9], row[5])
+
+
+def _required(line: Line, name: str) -> Any:
+    if name not in line:
+        raise InvalidInput(f"the item has no {name}.")
+    return line[name]
+
+
+def _moment(line: Line, name: str) -> int:
+    return round(1000 * units.number(name, _required(line, name), 0, 2**48 // 1000))
+
+
+def _counted(line: Line, name: str) -> int:
+    return units.whole_number(name, _required(line, name), 0, _MOST_COUNTED)
+
+
+def _packed_payload(line: Line) -> bytes:
+    if "packed_payload" not in line:
+        return payloads.encode(from_json_value(line.get("payload")))
+    if "payload" in line:
+        raise InvalidInput("give payload or packed_payload, not both.")
+    try:
+        packed = b64decode(line["packed_payload"], validate=True)
+    except (TypeError, ValueError):
+        raise InvalidInput("packed_payload is not base64.") from None
+    if len(packed) > 2 * payloads.MOST_BYTES:
+        raise InvalidInput("packed_payload is too large.")
+    return packed
+
+
+def _text(name: str, text: Any) -> bytes:
+    if not isinstance(text, str) or len(encoded := text.encode(errors="backslashreplace")) > _MOST_TEXT_BYTES:
+        raise InvalidInput(f"{name} must be text of less than 64 KiB, not {units.shown(text)}.")
+    return encoded
+
+
+def _packed_extras(line: Line, size: int) -> tuple[bytes, bool]:
+    packed, needs_scheduler = entries.encode_extras(size, **{name: line.get(name) for name in _FIELDS_OF_ADD})
+    trace, has_expired = line.get("trace", {}), line.get("has_expired", False)
+    if not isinstance(trace, dict) or not isinstance(has_expired, bool):
+        raise InvalidInput("trace must be an object, and has_expired true or false.")
+    given = (extras.decode(packed, 2)[0] if packed[2:] else _NO_EXTRAS)._replace(
+        expires=_moment(line, "expires_at") if "expires_at" in line else -1,
+        expiries=int(has_expired),
+        trace=_text("trace", json.dumps(trace)) if trace else b"",
+        error=_text("error", line.get("error", "")),
+    )
+    return b"" if given == _NO_EXTRAS else extras.encode(given), needs_scheduler
+
+
+def _with_lease_ended(line: Line) -> Line:
+    """As when a lease is handed back: a follow-up takes the key, with the better of the priorities and places."""
+    follow_up = line["follow_up"]
+    if not isinstance(follow_up, dict) or "follow_up" in follow_up or follow_up.get("state") == "dead":
+        raise InvalidInput("follow_up must be a waiting item.")
+    earlier = min(line, follow_up, key=lambda item: (_moment(item, "ready_at"), _counted(item, "order")))
+    priority = max(units.priority(_required(item, "priority")) for item in (line, follow_up))
+    place = {"priority": priority, "ready_at": earlier["ready_at"], "order": earlier["order"]}
+    return follow_up | place | {"key": _required(line, "key")}
+
+
+def stored_form(line: Line, path: str) -> Stored:
+    """Checks an item's line, and encodes it for the queue at `path`."""
+    if "follow_up" in line:
+        line = _with_lease_ended(line)
+    for name in line.keys() - _OWN_FIELDS - {*_FIELDS_OF_ADD}:
+        raise InvalidInput(f"{units.shown(name)} is no field of an exported item.")
+    if (state := _required(line, "state")) not in _STATES:
+        raise InvalidInput(f"state must be one of {', '.join(_STATES)}, not {units.shown(state)}.")
+    key, order, packed = names.encode_key(_required(line, "key")), _counted(line, "order"), _packed_payload(line)
+    identity, place = Identity(path, line["key"]), order
+    if state == "dead":
+        identity, place = identity._replace(died=_moment(line, "died_at"), order=order), _counted(line, "letter")
+    packed_extras, needs_scheduler = _packed_extras(line, len(packed) * (len(packed) > entries.MOST_INLINE_BYTES))
+    head = _HEAD(
+        units.priority(_required(line, "priority")),
+        _moment(line, "ready_at"),
+        units.whole_number("attempts", _required(line, "attempts"), 0, _MOST_ATTEMPTS),
+        identity.died,
+        order,
+    )
+    names_part = extras.with_length(path.encode()) + extras.with_length(key)
+    entry = b"".join((head, names_part, len(packed_extras).to_bytes(4), packed_extras, packed))
+    return Stored(identity, place, entry, needs_scheduler)

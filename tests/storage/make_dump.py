@@ -1,0 +1,60 @@
+"""Writes format_1.jsonl, the raw keys of two trees with every feature in them: `python -m tests.storage.make_dump`.
+
+Once a format is released its dump never changes. A new format gets a new dump beside it.
+"""
+
+import json
+from pathlib import Path
+
+from rq_prio import Queue
+from tests.storage.sample import drain, fill_plain, fill_tree, raw_keys
+from tests.support.clock import SteppedClock
+from tests.support.servers import RedisServer
+
+DUMP = Path(__file__).with_name("format_1.jsonl")
+FILLS = {"plain": fill_plain, "tree": fill_tree}
+
+
+def contents(url, time):
+    """What users can see of the trees at that time, and the order in which they drain."""
+    found = {}
+    for name in FILLS:
+        clock = SteppedClock(time)
+        with Queue(name, url, clock=clock) as queue:
+            found[name] = {
+                "dead": [[item.queue, item.key, repr(item.payload), item.error] for item in queue.dead()],
+                "leased": sorted([item.queue, item.key, item.host or ""] for item in queue.items("leased")),
+                "used": queue.stats().used,
+                "max_attempts": queue.settings()["max_attempts"],
+                "order": [[path, key, repr(payload)] for path, key, payload in drain(queue, clock)],
+            }
+    return found
+
+
+def read_dump():
+    """The time, the contents and the raw keys. Bytes are written as Latin-1, and scores as numbers."""
+    head, *rows = map(json.loads, DUMP.read_text().splitlines())
+    keys = {}
+    for key, entry, value in rows:
+        stored = value.encode("latin-1") if isinstance(value, str) else value
+        keys.setdefault(key.encode(), {})[entry.encode("latin-1")] = stored
+    return head["time"], head["contents"], keys
+
+
+def main():
+    with RedisServer() as server:
+        for name, fill in FILLS.items():
+            clock = SteppedClock()
+            with Queue(name, server.url, clock=clock) as queue:
+                fill(queue, clock)
+        rows = [
+            [key.decode(), entry.decode("latin-1"), value.decode("latin-1") if isinstance(value, bytes) else value]
+            for key, entries in raw_keys(server.client()).items()
+            for entry, value in sorted(entries.items())
+        ]
+        head = {"time": int(clock()), "contents": contents(server.url, int(clock()))}
+    DUMP.write_text("".join(json.dumps(line) + "\n" for line in (head, *rows)))
+
+
+if __name__ == "__main__":
+    main()

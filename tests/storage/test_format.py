@@ -1,0 +1,61 @@
+"""What is stored in format 1 stays readable, and a newer format is left alone."""
+
+import pytest
+
+from rq_prio import Queue, ServerRefused
+from rq_prio.connection.drivers import run_blocking
+from tests.storage.make_dump import FILLS, contents, read_dump
+from tests.storage.sample import fill_tree, findings, put_raw_keys, raw_keys, repair
+from tests.support.command import Command
+
+
+def test_the_dump_of_format_1_is_sound_and_drains_in_the_recorded_order(server):
+    time, recorded, keys = read_dump()
+    put_raw_keys(server.admin, keys)
+    for name in FILLS:
+        with Queue(name, server.url, clock=lambda: time) as queue:
+            assert findings(queue) == []
+    assert contents(server.url, time) == recorded
+
+
+@pytest.fixture
+def newer(make_real_queue, clock):
+    """A queue in a tree whose format is the next, and which no call may change."""
+    queue, client = make_real_queue(clock=clock), make_real_queue.client
+    leased = fill_tree(queue, clock)
+    client.hset("rqprio:{q}:state", mapping={"tree": b"\0\2 laid out anew", "nq": "so is this"})
+    clock.advance(10_000)
+    stored = raw_keys(client)
+    yield queue, leased[0]
+    assert raw_keys(client) == stored
+
+
+CALLS = {
+    "add": lambda queue, _: queue.add(),
+    "update": lambda queue, _: queue.update("own", priority=1),
+    "pop": lambda queue, _: queue.pop(1),
+    "ack": lambda _, item: item.ack(),
+    "extend": lambda _, item: item.extend(5),
+    "get": lambda queue, _: queue.get("own"),
+    "items": lambda queue, _: list(queue.items()),
+    "stats": lambda queue, _: queue.stats(),
+    "configure": lambda queue, _: queue.configure(backoff=1),
+    "pause": lambda queue, _: queue.pause(),
+    "purge": lambda queue, _: queue.purge(),
+    "drop": lambda queue, _: queue.drop(recursive=True),
+    "check": lambda queue, _: findings(queue),
+    "repair": lambda queue, _: repair(queue),
+    "import": lambda queue, _: run_blocking(queue._address.call("import_items", 0)),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_newer_format_is_refused_and_nothing_is_written(newer, name):
+    with pytest.raises(ServerRefused, match=r"newer format.*Upgrade rq-prio"):
+        CALLS[name](*newer)
+
+
+def test_the_commands_refuse_a_newer_format(newer, server):
+    rqprio = Command(RQPRIO_URL=server.url)
+    for arguments in (("check", "--repair"), ("export", "q")):
+        assert "Upgrade rq-prio" in rqprio(*arguments, status=1).stderr
