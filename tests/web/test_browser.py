@@ -25,9 +25,9 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="module")
-def address(_shared_server):
-    with dashboard(_shared_server.url, "--allow-changes") as address:
+@pytest.fixture
+def address(url):
+    with dashboard(url, "--allow-changes") as address:
         yield address
 
 
