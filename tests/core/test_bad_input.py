@@ -250,6 +250,12 @@ def test_a_bad_queue_name(url, path):
         Queue(path, url)
 
 
+def test_a_url_in_place_of_the_name_is_not_quoted():
+    with pytest.raises(InvalidInput, match="URL") as refusal:
+        Queue("redis://:hunter2@host")
+    assert "hunter2" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     cases(prefix=["", "a{b}", "a*", None], clock=[1.5], replicas=[-1, "1"], fsync=["no"], redis=[6379, b"redis://"]),

@@ -86,6 +86,24 @@ def test_a_pop_that_is_cancelled_while_its_reply_is_under_way_hands_the_item_bac
     asyncio.run(main())
 
 
+def test_a_pop_that_is_cancelled_over_and_over_still_hands_the_item_back(make_real_queue, proxy):
+    """That is how anyio cancels, and so Starlette and FastAPI."""
+    observer = make_real_queue()
+    observer.add(key="k")
+    observer.pop().release()
+
+    async def main():
+        async with AsyncQueue("q", proxy.url) as queue:
+            proxy.drop_replies(hang=True)
+            popping = asyncio.create_task(queue.pop())
+            await asyncio.to_thread(wait_until, lambda: proxy.dropped_replies)
+            while popping.cancel():
+                await asyncio.sleep(0)
+            await asyncio.to_thread(wait_until, lambda: counts(observer) == {"ready": 1}, 3)
+
+    asyncio.run(main())
+
+
 def test_a_cancelled_waiter_passes_its_wake_up_on(make_real_queue, server, url):
     producer = make_real_queue()
 
