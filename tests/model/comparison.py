@@ -3,16 +3,19 @@
 from collections import Counter
 from functools import partial
 
-from rq_prio import InvalidInput, LeaseLost, QueueClosed, QueueFull
+from rq_prio import InvalidInput, LeaseLost, Queue, QueueClosed, QueueFull
+from rq_prio.connection.drivers import run_blocking
+from rq_prio.operations import checking, repairing
 from tests.model import views
 from tests.model.rules.choice import Choice, Claims
 from tests.model.rules.jobs import is_within
 from tests.model.rules.lifecycle import Tree
 from tests.model.rules.limits import Limits
+from tests.model.rules.reasons import true_reasons
 from tests.model.views import for_queue
 
 ROOT = "q"
-HOST_ALIVE_FOR = 6000
+HOST_ALIVE_FOR, LEASE_AFTER_REPAIR = 6000, 30_000
 # Calls such as `add` do only so much of the upkeep that is due; what they see of the rest is not specified.
 FEW_TIMERS = 4
 
@@ -32,15 +35,16 @@ def expect(what, real, predicted):
 class Comparison:
     """Its arguments are in the model's units. `held` maps the popped items that are not settled to their leases."""
 
-    def __init__(self, make_queue, in_small_steps=False):
+    def __init__(self, make_queue, client, in_small_steps=False):
         """`in_small_steps`: the scripts have so small a budget that any call may leave work undone."""
         self.model = Tree(ROOT, 1_800_000_000_000, self._jittered)
-        self.queue = make_queue(ROOT, clock=self.clock)
+        self.queue = make_queue(ROOT, clock=self._clock)
+        self._address = Queue(ROOT, client, clock=self._clock)._address
         self.held, self.history, self._in_small_steps = {}, [], in_small_steps
         self._claims, self._host_asked_at, self._last_lease_id = Claims(), {}, 0
         self._started, self._timers_due = self.model.now, 0
 
-    def clock(self):
+    def _clock(self):
         return self.model.now / 1000
 
     def do(self, name, *arguments, **options):
@@ -48,7 +52,7 @@ class Comparison:
         shown = [*map(views.brief, arguments), *(f"{key}={views.brief(value)}" for key, value in options.items())]
         self.history.append(f"{self.model.now - self._started:>8} ms  {name}({', '.join(shown)})")
         if name not in ("wait", "settle", "extend", "ack_many"):
-            self._catch_up(in_full=name == "drop")
+            self._catch_up(in_full=name in ("drop", "repair"))
         result = getattr(self, name, partial(self._same_call, name))(*arguments, **options)
         self.history[-1] += f" -> {views.brief(result)}"
         if name != "wait":
@@ -140,6 +144,12 @@ class Comparison:
                 self._start(item, job, lease, host)
         return len(items)
 
+    def peek_and_pop(self, path, lease):
+        peeked, held_before = self.peek(path), set(self.held)
+        self.pop(path, 1, lease)
+        popped = [(item.queue, item.key) for item in self.held.keys() - held_before]
+        assert popped == ([(peeked.queue, peeked.key)] if peeked else []), f"peek gave {peeked}, and pop {popped}"
+
     def _start(self, item, job, length, host):
         self.held[item] = self.model.start(job, length, host)
         expect("pop", (views.of_item(item), item.host), (views.of_job(job, "leased"), host))
@@ -195,6 +205,19 @@ class Comparison:
         expect("settings", queue.settings(), for_queue(settings.of(path)))
         expect("flow settings", queue.flow_settings(flow), for_queue(settings.of_flow(path, flow)))
 
+    # Storage
+
+    def check_storage(self):
+        expect("damage", run_blocking(checking.check(self._address)), [])
+
+    def repair(self):
+        """To rebuild a sound tree changes nothing, but that holders get time and claims are made anew."""
+        run_blocking(repairing.repair(self._address))
+        for lease in self.model.leases:
+            lease.deadline = max(lease.deadline, self.model.now + LEASE_AFTER_REPAIR)
+        self._claims.certain.clear()
+        self.check_storage()
+
     # Reading
 
     def get(self, path, key):
@@ -206,6 +229,11 @@ class Comparison:
         else:
             predicted = (job := model.latest_dead(job_id)) and views.of_job(job, "dead")
         expect("get", (views.of_item(queue.get(key)), key in queue), (predicted, model.is_live(job_id)))
+
+    def explain(self, path, key):
+        explanation, reasons = self.queue.at(path).explain(key), true_reasons(self.model, (path, key))
+        assert explanation.reason in reasons, f"{explanation!r} is none of {reasons}"
+        return explanation.reason
 
     def compare_items(self, path, state=None):
         model, queue = self.model, self.queue.at(path)

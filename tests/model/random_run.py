@@ -2,9 +2,6 @@
 
 from random import Random
 
-from rq_prio import Queue
-from rq_prio.connection.drivers import run_blocking
-from rq_prio.operations import checking
 from rq_prio.storage import names
 from tests.model import workloads
 from tests.model.comparison import ROOT, Comparison
@@ -17,7 +14,7 @@ SHOWN_STEPS, STEPS_BETWEEN_CHECKS = 40, 25
 class RandomRun:
     def __init__(self, make_queue, client, workload, seed, in_small_steps=False):
         self._client, self._workload, self._random = client, workload, Random(seed)
-        self.comparison = Comparison(make_queue, in_small_steps)
+        self.comparison = Comparison(make_queue, client, in_small_steps)
         self._do, self._model, self._pick = self.comparison.do, self.comparison.model, self._random.choice
         usual = {
             self._add: 20,
@@ -35,6 +32,8 @@ class RandomRun:
             self._tend_dead_letters: 2,
             self._remove: 0.4,
             self._read: 4,
+            self._explain: 3,
+            lambda: self._do("repair"): 0.5,
         }
         # Each seed has a mix of its own, so that some runs build up backlogs and others keep draining.
         self._mix = {step: weight * self._pick((0.3, 1, 1, 2)) for step, weight in usual.items()}
@@ -43,17 +42,18 @@ class RandomRun:
     def play(self, steps):
         whole = self._workload
         try:
+            self._open_with_quotas()
             for step in range(steps):
                 self._workload = whole.first if whole.first and step < steps / 3 else whole
                 if self._chance(self._haste):
                     self._wait()
                 self._random.choices([*self._mix], [*self._mix.values()])[0]()
                 if step % STEPS_BETWEEN_CHECKS == 0:
-                    self._check_storage()
+                    self._do("check_storage")
             self._do("compare_items", ROOT)
             self._drain()
             self._check_space()
-            self._check_storage()
+            self._do("check_storage")
         except Exception as failure:
             failure.add_note("\n".join(["The last steps:", *list(self.comparison.history)[-SHOWN_STEPS:]]))
             raise
@@ -96,6 +96,12 @@ class RandomRun:
 
     # Steps
 
+    def _open_with_quotas(self):
+        """Shares and claims need a max at the root, which random calls would set too seldom."""
+        table = self._workload.settings
+        if "max" in table and not self._workload.first and self._chance(0.6):
+            self._do("configure", ROOT, max=self._pick(table["max"]), order=self._pick(table["order"]))
+
     def _wait(self):
         timers = self._model.timers()
         if timers and self._chance(0.4):
@@ -127,7 +133,10 @@ class RandomRun:
         self._do("pop", self._pop_path(), self._pick((1, 1, 1, 2, 3, 12)), self._pick(LEASES), **where)
 
     def _peek(self):
-        self._do("peek", self._pop_path())
+        if self._chance(0.5):
+            self._do("peek", self._pop_path())
+        else:
+            self._do("peek_and_pop", self._pop_path(), self._pick(LEASES))
 
     def _settle(self):
         if not (held := [*self.comparison.held]):
@@ -191,6 +200,9 @@ class RandomRun:
         self._do("compare_items", path, self._pick((None, None, "ready", "delayed", "leased")))
         self._do("compare_settings", path, self._flow())
 
+    def _explain(self):
+        self._do("explain", *self._pick([(self._path(), self._key()), *(job.id for job in self._model.waiting)]))
+
     # The end
 
     def _drain(self):
@@ -226,7 +238,3 @@ class RandomRun:
 
     def _entries(self, key):
         return self._client.hkeys(key) if self._client.type(key) == b"hash" else self._client.zrange(key, 0, -1)
-
-    def _check_storage(self):
-        queue = Queue(ROOT, self._client, clock=self.comparison.clock)
-        assert not (damage := run_blocking(checking.check(queue._address))), damage

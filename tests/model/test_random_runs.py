@@ -3,15 +3,10 @@
 RQPRIO_TEST_SEEDS=0-499 runs more seeds, and RQPRIO_TEST_SEEDS=17 just one. A failure shows its last steps.
 """
 
-import os
-
 import pytest
 
 from tests.model import interference
-from tests.model.workloads import WORKLOADS
-
-FIRST_SEED, _, LAST_SEED = os.environ.get("RQPRIO_TEST_SEEDS", "0-2").partition("-")
-SEEDS = range(int(FIRST_SEED), int(LAST_SEED or FIRST_SEED) + 1)
+from tests.model.workloads import SEEDS, WORKLOADS
 
 on_real_redis = pytest.mark.parametrize("make_queue", ["real-sync"], indirect=True)
 

@@ -1,6 +1,10 @@
 """What the random runs draw from. Few keys and round numbers make collisions and ties common."""
 
+import os
 from dataclasses import dataclass, field, replace
+
+_first, _, _last = os.environ.get("RQPRIO_TEST_SEEDS", "0-2").partition("-")
+SEEDS = range(int(_first), int(_last or _first) + 1)
 
 PAYLOADS = (None, None, "a", "b", {"n": [1, 2]}, "x" * 1500, "y" * 1500, b"\0\xff" * 900)
 PRIORITIES = (0, 0, 0, 0, 1, 1, 2, -1, 2**31 - 1, -(2**31))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from functools import cache
 
 from tests.model.rules.jobs import is_within, lineage
-from tests.model.rules.limits import Limits
+from tests.model.rules.limits import Limits, is_host
 from tests.model.rules.ranking import Ranking
 
 CLAIM_LAPSES_AFTER, ASKING_NOTED_EVERY = 5000, 500
@@ -36,7 +36,7 @@ class Choice:
         self._over = cache(self._over)
         ready = tree.ready_in_line()
         self._before = cache(Ranking(self._limits, ready, shares_are_settled).surely_before)
-        self._ready = [job for job in ready if not self._is_paused(job) and not self._limits.is_too_big(job)]
+        self._ready = [job for job in ready if not tree.is_stopped(job) and not self._limits.is_too_big(job)]
         self._in_reach = [job for job in self._ready if self._is_in_reach(job)]
         for job in self._in_reach:
             for limit in self._lacking(job):
@@ -66,12 +66,9 @@ class Choice:
             if limit and not self._rivals(job, limit) and (not given or self._before(job, given)):
                 self._claims.certain[limit.name] = job, tree.now + CLAIM_LAPSES_AFTER - ASKING_NOTED_EVERY
 
-    def _is_paused(self, job):
-        return self._tree.is_paused(job.queue) or self._tree.settings.of_flow(job.queue, job.flow)["paused"]
-
     def _is_in_reach(self, job):
-        is_held = self._tree.flow_held_until.get((job.queue, job.flow), 0) > self._tree.now
-        return is_within(job.queue, self._path) and not is_held and (not self._host or self._host.could_hold(job))
+        fits_host = not self._host or self._host.could_hold(job)
+        return is_within(job.queue, self._path) and fits_host and not self._tree.is_held(job)
 
     def _over(self, job):
         limits = [limit for limit in self._limits.over(job) if limit.max or limit.bucket]
@@ -111,12 +108,17 @@ class Choice:
     # Claims that must exist forbid a pop to give a job.
 
     def _sole_want(self, job):
-        """The max of a node or flow under which the job lacks room, if nothing else can be in its way."""
-        contested = [limit for limit in self._over(job) if self._claims.possible[limit.name]]
+        """The limit under which the job lacks room, if nothing else can be in its way."""
+        limit, *others = self._contested(job) or [None]
+        if not limit or others or limit.has_room(job):
+            return None
+        # A job claims one host at most.
+        hosts_lacked = [name for name, ids in self._claims.possible.items() if is_host(name) and job.id in ids]
+        return None if is_host(limit.name) and len(hosts_lacked) > 1 else limit
+
+    def _contested(self, job):
         lacking = self._lacking(job)
-        if len(contested) == 1 and lacking and not lacking[0].is_host and not lacking[0].has_room(job):
-            return lacking[0]
-        return None
+        return [limit for limit in self._over(job) if self._claims.possible[limit.name] or limit in lacking]
 
     def _rivals(self, job, limit):
         """The other jobs that may hold the limit's claim in this one's stead."""
@@ -125,10 +127,9 @@ class Choice:
 
     def _forget_doubtful_claims(self):
         for name, (job, until) in list(self._claims.certain.items()):
-            limits = self._over(job) if job in self._ready and self._tree.now < until else []
-            contested = [limit for limit in limits if self._claims.possible[limit.name] or limit in self._lacking(job)]
-            is_held = self._tree.flow_held_until.get((job.queue, job.flow), 0) > self._tree.now
-            if is_held or [limit.name for limit in contested] != [name] or self._rivals(job, contested[0]):
+            is_waiting = job in self._ready and not self._tree.is_held(job) and self._tree.now < until
+            contested = self._contested(job) if is_waiting else []
+            if [limit.name for limit in contested] != [name] or self._rivals(job, contested[0]):
                 del self._claims.certain[name]
 
     def _robbed_claimant(self, job, limit):

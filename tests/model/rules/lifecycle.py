@@ -53,6 +53,12 @@ class Tree:
     def is_paused(self, path):
         return not self.paused.isdisjoint(lineage(path))
 
+    def is_stopped(self, job):
+        return self.is_paused(job.queue) or self.settings.of_flow(job.queue, job.flow)["paused"]
+
+    def is_held(self, job):
+        return self.flow_held_until.get((job.queue, job.flow), 0) > self.now
+
     def is_drained(self, path):
         jobs = self.waiting + [lease.job for lease in self.leases]
         return not any(is_within(job.queue, path) for job in jobs)

@@ -39,9 +39,13 @@ class Buckets(dict):
         return bucket
 
 
+def is_host(limit_name):
+    return isinstance(limit_name, str) and limit_name.startswith("host ")
+
+
 @dataclass(eq=False)
 class Limit:
-    """The max and rate of a node or a flow, or the capacity of a host."""
+    """The max and rate of a node or a flow, or the capacity of a host. Its name is as in `Buckets`, or "host X"."""
 
     name: object
     max: dict
@@ -49,11 +53,10 @@ class Limit:
     now: int
     bucket: Bucket | None = None
     burst: float = 0
-    is_host: bool = False
 
     def _bound(self, resource):
         # A resource that a host does not list is zero, except seats.
-        return self.max.get(resource, 0 if self.is_host and resource != "seats" else float("inf"))
+        return self.max.get(resource, 0 if is_host(self.name) and resource != "seats" else float("inf"))
 
     def could_hold(self, job):
         return all(amount <= self._bound(resource) for resource, amount in job.need.items())
@@ -111,7 +114,7 @@ class Limits:
 
     def host(self, name):
         used = self._used(lambda hold: hold.host == name)
-        return Limit(f"host {name}", self._tree.hosts[name], used, self._tree.now, is_host=True)
+        return Limit(f"host {name}", self._tree.hosts[name], used, self._tree.now)
 
     def over(self, job):
         """From the job's flow up to the root."""

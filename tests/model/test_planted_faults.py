@@ -1,0 +1,44 @@
+"""The comparison can fail: a fault in a copy of the scripts, or in the model, is caught."""
+
+import pytest
+
+from tests.model import interference
+from tests.model.rules.lifecycle import Tree
+
+pytestmark = pytest.mark.parametrize("make_queue", ["real-sync"], indirect=True)
+
+
+def play_until_caught(play, workload, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(20):
+            play(workload, seed)
+
+
+@pytest.mark.parametrize(
+    ("workload", "pattern", "replacement", "complaint"),
+    [
+        pytest.param("plain", r"fraction\(\) / 4", "fraction() / 2", "backs off until", id="too much jitter"),
+        pytest.param("tree", r"function claims\.make\(.*\)", r"\g<0> do return end", "claimed by", id="no claims"),
+        pytest.param(
+            "flows", r"function limits\.spend\(.*\)", r"\g<0> do return end", "it passes", id="no tokens are spent"
+        ),
+        pytest.param(
+            "flows",
+            r"function flows\.remove_if_unused\(.*\)",
+            r"\g<0> do return 1e15 end",
+            "still holds",
+            id="flows stay",
+        ),
+    ],
+)
+def test_a_fault_in_the_scripts_is_caught(play, monkeypatch, workload, pattern, replacement, complaint):
+    interference.edit_scripts(monkeypatch, pattern, replacement)
+    play_until_caught(play, workload, complaint)
+
+
+def test_a_model_that_forgets_to_move_merged_items_is_caught(play, monkeypatch):
+    def keep_counter(_, job, priority, ready):
+        job.priority, job.ready = priority, ready
+
+    monkeypatch.setattr(Tree, "_move", keep_counter)
+    play_until_caught(play, "plain", "goes first")
