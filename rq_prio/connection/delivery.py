@@ -2,6 +2,7 @@
 
 import random
 import re
+import textwrap
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -50,7 +51,7 @@ class Attempts:
         return None
 
     def _unavailable(self, error: Exception) -> Unavailable:
-        cause = str(error).rstrip(".") or "no answer in time"
+        cause = textwrap.shorten(str(error), 200).rstrip(".") or "no answer in time"
         if isinstance(error, safety.Unconfirmed):
             return Unavailable(f"{self._source} took the write, but may yet lose it: {cause}.")
         return Unavailable(f"{self._source} is unavailable: {cause}. Check that it runs and can be reached.")

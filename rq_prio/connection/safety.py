@@ -17,7 +17,7 @@ log = logging.getLogger("rq_prio")
 _RECHECK_AFTER = 1.0
 # A primary that loses its replicas may be one that a failover is leaving behind. This outlasts a failover.
 _MISS_REPLICAS_FOR = 30.0
-_MILLISECONDS_FOR_ONE, _MILLISECONDS_FOR_ALL, _MILLISECONDS_FOR_DISK = 1500, 200, 3000
+_MILLISECONDS_FOR_NEEDED, _MILLISECONDS_FOR_ALL, _MILLISECONDS_FOR_DISK = 1500, 200, 3000
 _INFO = pack_command((b"INFO", b"memory", b"replication"))
 _REPLICA_LAG = re.compile(r"state=online,.*\blag=(\d+)")
 
@@ -87,17 +87,15 @@ async def _check_still_primary(link: Link, server: Server) -> None:
 async def confirm(link: Link, line: Line, durability: Durability) -> None:
     """Waits on the connection that wrote, which is the only one that Redis answers this for."""
     server, wire = line.server, line.wire
-    if durability.replicas:
-        await _require_replicas(wire, durability.replicas)
-    elif durability.replicas is None and server.replicas_in_step > 1:
+    needed = int(server.has_replica) if durability.replicas is None else durability.replicas
+    if 0 < needed < (in_step := server.replicas_in_step):
         # A manual failover promotes one replica while the others go on confirming the old primary's writes.
-        wanted = server.replicas_in_step
-        if (confirmed := await _wait(wire, wanted, _MILLISECONDS_FOR_ALL)) < wanted:
-            await _require_replicas(wire, 1)
+        if (confirmed := await _wait(wire, in_step, _MILLISECONDS_FOR_ALL)) < in_step:
+            await _require_replicas(wire, needed)
             await _check_still_primary(link, server)
             server.replicas_in_step = confirmed
-    elif durability.replicas is None and server.has_replica:
-        await _require_replicas(wire, 1)
+    elif needed:
+        await _require_replicas(wire, needed)
     if durability.fsync and not await _sync(wire, _MILLISECONDS_FOR_DISK):
         raise Unconfirmed("it did not reach the disk in time")
 
@@ -108,7 +106,7 @@ async def _wait(wire: Wire, replicas: int, milliseconds: int) -> int:
 
 
 async def _require_replicas(wire: Wire, replicas: int) -> None:
-    if (confirmed := await _wait(wire, replicas, _MILLISECONDS_FOR_ONE)) < replicas:
+    if (confirmed := await _wait(wire, replicas, _MILLISECONDS_FOR_NEEDED)) < replicas:
         raise Unconfirmed(f"{confirmed} of {replicas} replicas have it (see replicas=)")
 
 

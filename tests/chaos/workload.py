@@ -41,7 +41,10 @@ def chunks(producer: str, seed: int) -> Iterator[tuple[str, list[dict]]]:
         version, luck = next(versions), draw.random()
         # A few keys are added again and again, also while they run.
         name = f"hot{draw.randrange(_HOT_KEYS)}" if draw.random() < 0.03 else version
-        seconds = 1.5 * LEASE if luck < 0.0002 and queue != "org.ml" else 0.01 if luck < 0.02 else 0
+        # Enough slow items that a worker is seldom hit with its hands empty, and a few that need renewing.
+        seconds = 1.5 * LEASE if luck < 0.0002 else 0.6 if luck < 0.01 else 0
+        if queue == "org.ml":
+            seconds = min(seconds, 0.05)
         fields = {"key": f"{producer}-{name}", "priority": draw.randrange(3)}
         fields["payload"] = {"version": version, "seconds": seconds, "fails_once": luck > 0.99}
         if draw.random() < 0.05:

@@ -99,11 +99,13 @@ def test_a_change_of_primary_under_load_loses_nothing_and_blocked_pops_follow_it
     idle = by_url_and_by_client(openers, cluster, f"{tree}.idle")
     pops = [threads.submit(queue.pop, 60) for queue in idle]
     wait_until(lambda: waiters(cluster.primary_of(slot_key), tree) == len(idle))
+    assert tree in list_trees(cluster.url)
     with adding(*(queue.add for queue in queues)) as load:
         primary = getattr(cluster, how)(slot_key)
         idle[0].add_many([{}] * len(idle))
         for pop in pops:
             pop.result(5).ack()
     assert_nothing_lost(load, queues)
+    assert tree in list_trees(cluster.url)
     for queue in idle:
         assert_woken_by_message(queue, primary, threads)

@@ -76,6 +76,14 @@ def test_a_manual_failover_loses_nothing_with_a_single_replica_either(openers, t
         assert_failover_is_survived(openers, deployment, threads, deployment.failover)
 
 
+def test_a_primary_that_hangs_is_left_behind_with_nothing_lost(openers, sentinel):
+    queues, old = [open_queue(f"{sentinel.url}&socket_timeout=1") for open_queue in openers], sentinel.primary
+    with adding(*(queue.add for queue in queues)) as load, old.frozen():
+        wait_until(lambda: sentinel.primary is not old)
+        load.wait_for_progress()
+    assert_nothing_lost(load, queues)
+
+
 def test_adds_go_on_while_a_machine_with_a_replica_and_a_sentinel_hangs(openers, sentinel):
     queues, replica, watcher = by_url_and_by_client(openers, sentinel), sentinel.replicas[0], sentinel.sentinels[0]
     with adding(*(queue.add for queue in queues)) as load, replica.frozen(), watcher.frozen():
