@@ -99,9 +99,11 @@ def test_a_waiter_is_woken_for_the_end_of_a_lease_that_began_while_it_waited(que
     assert 0.1 <= round(second.started_at - first.started_at, 3) < 0.1 + PROMPTLY
 
 
-def test_when_the_waiter_that_minds_the_timer_leaves_another_takes_over(queue, block):
-    queue.add(delay=0.5)
-    leaving, staying = block(0.3), block()
+def test_when_the_waiter_that_minds_the_timer_leaves_another_takes_over(queue, make_queue, background):
+    queue.add(delay=0.9)
+    leaving = background(queue.pop, 0.3)
+    wait_until(lambda: waiters(make_queue.client) or leaving.done())
+    staying = background(queue.pop, 20)
     assert leaving.result(10) is None
     item = staying.result(10)
     assert item.started_at - item.ready_at < PROMPTLY
