@@ -1,5 +1,7 @@
 """The arguments, options and types of value that commands share."""
 
+import re
+import sys
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -9,11 +11,27 @@ import click
 from rq_prio import units
 from rq_prio.errors import InvalidInput
 
+# Not 1.000, which is a thousand in much of the world.
+_NUMBER = re.compile(r"(?![-+]?[1-9][0-9]{0,2}\.000$)[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+# As Unix seconds, 20300131 and a spreadsheet's count of days would be moments long past.
+_LEAST_UNIX_SECONDS = 10**8
+
+
+def parse_number(text: str) -> float:
+    """An int if it is whole."""
+    if len(text) < 19 and text.isdecimal():
+        return int(text)
+    if not _NUMBER.fullmatch(text):
+        raise InvalidInput(f"{units.shown(text)} is not a plain number. Write one like 1000 or 2.5.")
+    return int(number) if (number := float(text)).is_integer() else number
+
 
 def parse_moment(text: str) -> float:
     """Unix seconds, from those or from ISO 8601 with a time zone."""
     try:
         moment = datetime.fromisoformat(text.strip()) if ":" in text or "-" in text else float(text)
+        if isinstance(moment, float) and 0 < moment < _LEAST_UNIX_SECONDS:
+            raise ValueError
     except ValueError:
         raise InvalidInput(
             f"{units.shown(text)} is not a moment. Write one like 2030-01-31T09:00Z, or Unix seconds."
@@ -70,3 +88,20 @@ encoding_option = click.option(
     metavar="NAME",
     help="That of a file with no byte-order mark, such as windows-1252. Default: utf-8.",
 )
+always_json_option = click.option("--json", is_flag=True, hidden=True, expose_value=False)
+limit_option = click.option(
+    "--limit", type=click.IntRange(1, sys.maxsize), metavar="N", help="Default: 100 in a table, and all with --json."
+)
+payload_kind_option = click.option(
+    "--as", "payload_kind", type=click.Choice(["json", "text"]), help="Read the payload as this."
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is asked.")
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def confirm(question: str, recursive: bool, yes: bool) -> None:
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        click.confirm(question + " and of every queue below it" * recursive + "?", abort=True, err=True)

@@ -1,7 +1,7 @@
 """Tables that are styled on a terminal, and plain and uncut in a pipe."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
@@ -11,6 +11,7 @@ from rq_prio.cli.output import safe
 
 Cell = str | int | Text | None
 _UNLIMITED_WIDTH = 100_000
+_BAR_WIDTH = 16
 
 
 def text(words: str, style: str = "") -> Text:
@@ -34,6 +35,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     for row in rows:
         made.add_row(*map(_cell, row))
     return made
+
+
+def sparse_table(rows: Sequence[Mapping[str, Cell]], dull: Mapping[str, Cell]) -> Table:
+    """From rows by header. A column that holds nothing but its `dull` value is left out."""
+    headers = [name for name in rows[0] if name not in dull or any(row[name] != dull[name] for row in rows)]
+    return table(headers, ([row[name] for name in headers] for row in rows))
+
+
+def bar(used: float, full: float | None) -> Text:
+    """With its percentage, which is all that a pipe gets."""
+    if not full:
+        return Text()
+    filled = min(round(used / full * _BAR_WIDTH), _BAR_WIDTH)
+    parts = ("█" * filled, "yellow" if used >= full else "green"), ("░" * (_BAR_WIDTH - filled), "dim")
+    return Text.assemble(*(parts if sys.stdout.isatty() else ()), f" {used / full:4.0%}")
 
 
 def show(*parts: RenderableType) -> None:

@@ -13,11 +13,17 @@ from rq_prio.errors import InvalidInput
 _BLOCK_BYTES = 2**18
 # The largest payload fits even when each of its bytes is escaped.
 MOST_LINE_LENGTH = 2**26
+_ADVICE = "Save the file as UTF-8 text, or name its encoding, such as --encoding windows-1252 or utf-16le."
 
 
 def file_label(name: str) -> str:
     """What a message calls the file."""
     return "stdin" if name == "-" else name
+
+
+class BadLine(InvalidInput):
+    def __init__(self, name: str, number: int, cause: object) -> None:
+        super().__init__(f"{file_label(name)}, line {number}: {cause}")
 
 
 def read_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
@@ -29,19 +35,19 @@ def read_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
         try:
             blocks, _ = webencodings.iter_decode(iter(partial(file.read, _BLOCK_BYTES), b""), encoding, "strict")
             for block in blocks:
+                if "\0" in block:
+                    line = count + block.count("\n", 0, block.index("\0")) + 1
+                    raise BadLine(name, line, f"it holds a zero byte, which text does not. {_ADVICE}")
                 lines = io.StringIO(newlines.decode(block)).readlines() or [""]
                 lines[0] = rest + lines[0]
                 rest = "" if lines[-1].endswith("\n") else lines.pop()
                 count += len(lines)
                 yield from lines
                 if len(rest) > MOST_LINE_LENGTH:
-                    raise InvalidInput(f"{file_label(name)}, line {count + 1}: it is longer than 64 MiB.")
+                    raise BadLine(name, count + 1, "it is longer than 64 MiB.")
         except UnicodeDecodeError as error:
             line = count + error.object.count(b"\n", 0, error.start) + 1
-            raise InvalidInput(
-                f"{file_label(name)}, line {line}: it is not {error.encoding} text. Save the file as UTF-8, "
-                "or name its encoding, as in --encoding windows-1252."
-            ) from None
+            raise BadLine(name, line, f"it is not {error.encoding} text. {_ADVICE}") from None
     if rest := rest + newlines.decode("", final=True):
         yield rest
 

@@ -1,0 +1,130 @@
+"""`rqprio enqueue`."""
+
+import tempfile
+from typing import Any, get_args
+
+import click
+
+from rq_prio.cli.context import open_queue
+from rq_prio.cli.item_files import Rows, read_items
+from rq_prio.cli.item_text import parse_payload
+from rq_prio.cli.output import note, print_json, safe
+from rq_prio.cli.parameters import (
+    DURATION,
+    MOMENT,
+    RESOURCES,
+    encoding_option,
+    given,
+    json_option,
+    payload_kind_option,
+    queue_argument,
+)
+from rq_prio.cli.progress import progress
+from rq_prio.errors import InvalidInput
+from rq_prio.records import IfExists
+
+_OUTCOMES = {
+    "merged": "The key was waiting already; the two were merged.",
+    "replaced": "The key was waiting already; its item was replaced.",
+    "kept": "The key is known already; nothing was changed.",
+    "follow_up": "The key is running; it will run once more afterwards.",
+}
+
+
+def _one_character(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    text = "\t" if text in ("tab", "\\t") else text
+    if text is not None and (len(text) != 1 or text in '"\r\n'):
+        raise click.BadParameter("Give one character, such as ';', or the word tab.")
+    return text
+
+
+@click.command()
+@queue_argument
+@click.argument("payload", required=False)
+@click.option("-k", "--key", help="Names the item; a key waits only once. Default: a new one.")
+@click.option("-p", "--priority", type=int, help="Higher goes first. Default: 0.")
+@click.option("--delay", type=DURATION, help="Not before this long from now, such as 30s.")
+@click.option("--at", type=MOMENT, help="Not before this moment, such as 2030-01-31T09:00Z.")
+@click.option(
+    "--if-exists", type=click.Choice(get_args(IfExists)), default="merge", help="If the key waits. Default: merge."
+)
+@click.option("--ttl", type=DURATION, help="Give up unless it starts within this time.")
+@click.option("--flow", help="Whose item it is, for fair shares and limits.")
+@click.option("--seats", type=int, help="How many seats it holds while it runs. Default: 1.")
+@click.option("--cost", type=float, help="What it spends of a rate. Default: 1.")
+@click.option("--cooldown", type=DURATION, help="How long its seats stay held after it ends.")
+@click.option("--cooldown-seats", type=int, help="How many stay held. Default: its seats.")
+@click.option("--resources", type=RESOURCES, help="What it needs, such as gpu=1,memory=8Gi.")
+@payload_kind_option
+@click.option("--from", "file", type=click.Path(allow_dash=True), metavar="FILE", help="Add its items; - is stdin.")
+@click.option("--format", "file_format", type=click.Choice(["jsonl", "csv"]), help="That of the file.")
+@click.option("--delimiter", callback=_one_character, help="That of a CSV file. Default: the header's.")
+@encoding_option
+@json_option
+def enqueue(
+    path: str,
+    payload: str | None,
+    if_exists: IfExists,
+    payload_kind: str | None,
+    file: str | None,
+    file_format: str | None,
+    delimiter: str | None,
+    encoding: str,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Add an item and print its key, or add a file of items.
+
+    A PAYLOAD that starts with { or [ is JSON; any other is text.
+
+    A file is JSON Lines or CSV, with fields named like the options. Other CSV columns form the payload, and
+    options are the defaults for every line. It is checked whole before anything is added.
+
+    \b
+      rqprio enqueue emails '{"to": "ada@example.org"}' --priority 5
+      rqprio enqueue reports daily --key report:daily --delay 2m
+      rqprio enqueue emails --from emails.csv --flow newsletter
+      echo '{"key": "a", "payload": 1}' | rqprio enqueue jobs --from -
+    """
+    fields = given(options)
+    if "delay" in fields and "at" in fields:
+        raise click.UsageError("Give --delay or --at, not both.")
+    if file is not None:
+        if payload is not None or "key" in fields:
+            raise click.UsageError("With --from, payloads and keys come from the file.")
+        rows = read_items(file, encoding, file_format or (delimiter and "csv"), delimiter, payload_kind)
+        outcomes = _add_file(path, file, rows, if_exists, fields)
+        if as_json:
+            print_json(outcomes)
+        else:
+            print(", ".join(f"{count} {name}" for name, count in outcomes.items() if count or name == "added"))
+        return
+    value = None if payload is None else parse_payload(payload, payload_kind)
+    added = open_queue(path).add(value, if_exists=if_exists, **fields)
+    if as_json:
+        print_json(added._asdict())
+    else:
+        print(safe(added.key))
+        if added.outcome in _OUTCOMES:
+            note(_OUTCOMES[added.outcome])
+
+
+def _add_file(path: str, file: str, rows: Rows, if_exists: IfExists, defaults: dict[str, Any]) -> dict[str, int]:
+    from rq_prio.cli.spool import Spool
+
+    queue = open_queue(path)
+    with tempfile.TemporaryFile() as temporary:
+        spool = Spool(temporary)
+        try:
+            with progress("Checking") as advance:
+                spool.fill(file, rows, if_exists, defaults, advance)
+        except InvalidInput as error:
+            raise InvalidInput(f"{error} Nothing was added.") from None
+        try:
+            with progress("Adding", spool.count) as advance:
+                spool.add_to(queue, advance)
+        except BaseException:
+            done = sum(spool.outcomes.values())
+            note(f"Stopped at line {spool.next_line}, with {done:,} of {spool.count:,} items confirmed.")
+            raise
+    return spool.outcomes

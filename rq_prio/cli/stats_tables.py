@@ -1,0 +1,70 @@
+"""Queues, flows and workers as the tables that `stats`, `flow` and `top` show."""
+
+import time
+from collections.abc import Iterable
+
+from rich.table import Table
+from rich.text import Text
+
+from rq_prio.cli import figures
+from rq_prio.cli.tables import Cell, sparse_table, table, text
+from rq_prio.records import FlowStats, Stats, WorkerStats
+
+_KEYS_SHOWN = 3
+
+
+def flags(stats: Stats) -> str:
+    return ", ".join(flag for flag in ("paused", "closed") if stats[flag])
+
+
+def queue_row(stats: Stats) -> dict[str, Cell]:
+    return {
+        "QUEUE": text(stats.queue, "" if "." in stats.queue else "bold"),
+        ">READY": stats.ready,
+        ">DELAYED": stats.delayed,
+        ">LEASED": stats.leased,
+        ">DEAD": Text(str(stats.dead), "red" if stats.dead else "dim"),
+        ">OLDEST": None if stats.oldest_ready_age is None else figures.duration(stats.oldest_ready_age),
+    }
+
+
+def queues_table(rows: Iterable[tuple[Stats, dict[str, Cell]]]) -> Table:
+    """The counts of each queue, and further columns beside them."""
+    return sparse_table(
+        [
+            queue_row(stats) | more | {"STATE": text(flags(stats), "yellow") if flags(stats) else None}
+            for stats, more in rows
+        ],
+        {"STATE": None},
+    )
+
+
+def flows_table(flows: Iterable[FlowStats]) -> Table:
+    rows: list[dict[str, Cell]] = [
+        {
+            "FLOW": flow.name or Text("(none)", "dim"),
+            "QUEUE": flow.queue,
+            ">WAITING": flow.waiting,
+            ">RUNNING": flow.running,
+            ">SEATS": flow.seats,
+            ">WORK LEFT": figures.duration(flow.waiting_work),
+            ">WEIGHT": f"{flow.weight:g}",
+            "STATE": text("paused", "yellow") if flow.paused else None,
+        }
+        for flow in flows
+    ]
+    return sparse_table(rows, {"STATE": None})
+
+
+def workers_table(workers: Iterable[WorkerStats]) -> Table:
+    rows = (
+        (
+            f"{worker.host or worker.hostname}:{worker.pid}",
+            worker.queue,
+            f"{worker.busy}/{worker.concurrency}",
+            figures.duration(time.time() - worker.started_at),
+            ", ".join(worker.running[:_KEYS_SHOWN]) + ", ..." * (worker.busy > _KEYS_SHOWN),
+        )
+        for worker in workers
+    )
+    return table(["WORKER", "QUEUE", ">BUSY", ">UP", "RUNNING"], rows)
