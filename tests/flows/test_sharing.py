@@ -153,16 +153,18 @@ def test_a_flow_that_goes_idle_between_items_keeps_its_debt(queue, clock, order)
     assert shares["backlog"] == pytest.approx(0.5, abs=0.05)
 
 
-@pytest.mark.parametrize("new_per_pop", [1, 3])
-def test_a_stream_of_new_flows_does_not_starve_an_old_one(queue, clock, new_per_pop):
+# Flows pile up, so an ideal scheduler gives the old one about sqrt(2n) of n pops with one newcomer for each,
+# and about ln(n) / 2 with three.
+@pytest.mark.parametrize(("new_per_pop", "at_least"), [(1, 15), (3, 2)])
+def test_a_stream_of_new_flows_does_not_starve_an_old_one(queue, clock, new_per_pop, at_least):
     fill(queue, "old", 100)
+    serve(queue, clock, 5)
     served = []
-    for step in range(120):
+    for step in range(200):
         queue.add_many({"flow": f"new {step} {number}"} for number in range(new_per_pop))
         served += serve(queue, clock, 1)
-    # Each round serves every flow that waits, and there are ever more of them.
-    assert served[:40].count("old") >= 2
-    assert "old" in served[40:]
+    assert served.count("old") >= at_least
+    assert "old" in served[50:]
 
 
 @pytest.mark.parametrize("long_flows", [1, 3])
@@ -273,3 +275,30 @@ def test_a_batch_is_what_single_pops_would_give(make_queue, clock):
         queue.set_flow("1", max_seats=3)
         queue.add_many({"key": str(n), "flow": str(n % 4), "priority": n % 3, "seats": 1 + n % 2} for n in range(24))
     assert [item.key for item in many.pop_many(24, 0)] == [item.key for item in iter(lambda: one.pop(0), None)]
+
+
+@pytest.mark.parametrize(("limit", "threads"), [({"max_seats": 1}, 3), ({}, 1)], ids=["at its max_seats", "idle"])
+def test_a_flow_keeps_its_weighted_share_though_after_each_pop_it_is(queue, clock, limit, threads):
+    draw = random.Random(1).uniform
+    queue.set_flow("heavy", weight=3, **limit)
+    loads = [Load("heavy", lambda: draw(0.5, 1.5), threads)]
+    loads += [Load(f"other {number}", lambda: draw(0.5, 1.5), 3) for number in range(7)]
+    shares = Simulation(queue, clock, loads, workers=2).run_until(600).shares(50, 600)
+    assert shares["heavy"] == pytest.approx(3 / 10, rel=0.03)
+
+
+def test_a_stream_of_flows_that_come_back_does_not_starve_a_backlogged_one(queue, clock):
+    loads = [Load("backlog", 0.1, 3), *(Load(f"visitor {number}", 0.1, 1, think=0.15) for number in range(19))]
+    shares = Simulation(queue, clock, loads, workers=1).run_until(60).shares(0, 60)
+    assert shares["backlog"] == pytest.approx(1 / 20, rel=0.1)
+
+
+@pytest.mark.parametrize("earlier_newcomers", [0, 1])
+def test_a_newcomer_does_not_wait_out_an_estimate_that_proved_too_long(queue, clock, earlier_newcomers):
+    fill(queue, "noisy", 500)
+    serve(queue, clock, 30, seconds=100)
+    fill(queue, "earlier", earlier_newcomers)
+    running = queue.pop(0)
+    queue.add(flow="new")
+    running.ack()
+    assert "new" in serve(queue, clock, 60, seconds=0.1)

@@ -78,7 +78,7 @@ def test_the_end_of_a_flow_delay_wakes_a_waiter(leaf, waiters, pop_at):
 
 @pytest.mark.parametrize("set_on", ["q", "q.leaf"])
 @pytest.mark.parametrize("name", ["a", "*"])
-@pytest.mark.parametrize("limit", [{"paused": True}, {"max_seats": 1}, {"rate": "1/h"}], ids=lambda limit: [*limit][0])
+@pytest.mark.parametrize("limit", [{"paused": True}, {"max_seats": 1}, {"rate": "1/h"}], ids=str)
 def test_a_lifted_limit_wakes_waiters(leaf, waiters, pop_at, set_on, name, limit):
     leaf.at(set_on).set_flow(name, **limit)
     leaf.pop(0)
