@@ -40,7 +40,7 @@ local function import_items()
     if call.work >= call.budget and outcomes[1] then break end
     if tree.lanes >= lanes.MOST then return { 'too_many_flows', table.concat(outcomes) } end
     outcomes[#outcomes + 1] = store_item(read(ARGV[index]))
-    call.work = call.work + 8
+    call.work = call.work + (tree.scheduled and 50 or 8)
   end
   return { 'ok', table.concat(outcomes) }
 end

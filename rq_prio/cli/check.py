@@ -41,7 +41,7 @@ def _check_tree(address: Address[Any], repair: bool, as_json: bool) -> Report:
     if not first.exists:
         return first
     if not as_json:
-        _show(first, "damaged" if first.findings else "sound")
+        _show(first, "damaged" if first.findings else "no damage found" if first.too_busy else "sound")
     if repair and (first.findings or first.too_busy):
         with progress(f"Repairing {first.tree}"):
             run_blocking(repairing.repair(address))

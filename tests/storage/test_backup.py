@@ -1,6 +1,7 @@
 """Export and import."""
 
 import json
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -298,3 +299,9 @@ def test_the_commands_carry_a_queue_through_a_pipe_or_a_file_as_windows_saves_it
         "stdin lacks its closing line" in rqprio("import", "-", stdin=exported.stdout.split("\n")[0], status=1).stderr
     )
     assert rqprio("export", "misspelt", status=3).stdout == ""
+
+
+def test_the_file_in_the_manual_can_be_imported(target):
+    page = (Path(__file__).parents[2] / "docs" / "backup.md").read_text()
+    assert load(target, page.partition("```json\n")[2].partition("```")[0].splitlines()) == (1, 0)
+    assert target.at("org.web").get("a").payload == b"\0\xff"

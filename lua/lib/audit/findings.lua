@@ -14,7 +14,7 @@ function findings.about(name)
 end
 
 function findings.name_item(kind, item)
-  return string.format('%s "', kind) .. item.id:match(':(.*)$') .. '" in ' .. (item.node and item.node.path or '?')
+  return kind .. ' "' .. item.id:match(':(.*)$') .. '" in ' .. (item.node and item.node.path or '?')
 end
 
 function findings.name_contender(contender)
@@ -60,7 +60,8 @@ end
 
 function findings.in_lane(lane)
   call.work = call.work + 4
-  return store.run('ZCOUNT', store.waiting, string.format('%d', lane * 2 ^ 32), string.format('(%d', (lane + 1) * 2 ^ 32))
+  local first = lane * 2 ^ 32
+  return store.run('ZCOUNT', store.waiting, string.format('%d', first), string.format('(%d', first + 2 ^ 32))
 end
 
 -- A tour for scanning.lua. A rule that raises has met a record that cannot be decoded.
@@ -69,6 +70,15 @@ function findings.tour(key, rule)
     subject, call.work = key:match('%a+$') .. ' entry "' .. name .. '"', call.work + 6
     findings.expect(pcall(rule, name, value), 'cannot be read, or leads to a record that is lost or cannot be read')
   end }
+end
+
+-- The rule for an entry that nothing else tells of.
+function findings.anything() end
+
+-- Counts the members of an index that start with `prefix`.
+function findings.starting_with(key, prefix)
+  call.work = call.work + 4
+  return store.run('ZLEXCOUNT', key, store.bounds(prefix))
 end
 
 -- A rule that goes by the first byte of an entry's name. The chosen one gets the rest of the name, and the value.

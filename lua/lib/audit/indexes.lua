@@ -2,11 +2,9 @@
 local binary, findings, groups = require('binary'), require('audit.findings'), require('groups')
 local items, lanes, nodes = require('items'), require('lanes'), require('nodes')
 local store, tree = require('store'), require('tree')
-local expect, has_field, score = findings.expect, findings.has_field, findings.score
+local anything, expect, has_field, score = findings.anything, findings.expect, findings.has_field, findings.score
 
 local indexes = {}
-
-local function anything() end
 
 local function has_record(kind)
   return function(name) expect(has_field(store.state, kind .. name), 'has no record') end
@@ -35,7 +33,8 @@ local function check_awake_group(name)
   findings.about(string.format('priority %d in %s', group.priority, node.path))
   expect(groups.heads(group, '1')[1], 'is awake and has no items')
   expect(#store.range(store.awake, 'g' .. group.name, '2') == 1, 'is awake twice')
-  expect(findings.is_filed(store.awake, 'a', node, name:sub(8) .. group.name .. node.id), 'is missing from the index by age')
+  local by_age = name:sub(8) .. group.name .. node.id
+  expect(findings.is_filed(store.awake, 'a', node, by_age), 'is missing from the index by age')
 end
 
 local function check_aged_group(entry)

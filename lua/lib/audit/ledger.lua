@@ -129,15 +129,16 @@ end
 local function post_item_counts(field)
   local kind, name = field:sub(1, 1), field:sub(2)
   if kind == 'n' then
-    post('queue ' .. name, 'delayed items', store.run('ZLEXCOUNT', store.catalog, store.bounds('d' .. nodes.get(name).id)))
+    post('queue ' .. name, 'delayed items', findings.starting_with(store.catalog, 'd' .. nodes.get(name).id))
   elseif kind == 'e' then
     local contender = contenders.get(name)
     if is_scheduled then post(name_of(contender), 'waiting seats', contender.waiting_seats) end
     for shape, slot in pairs(contender.parent and contender.slots or {}) do
-      if require('scheduler.ranking').priority_entry(contender, shape, slot.rank) then post(TREE, 'ranks by priority', -1) end
+      local entry = require('scheduler.ranking').priority_entry(contender, shape, slot.rank)
+      if entry then post(TREE, 'ranks by priority', -1) end
     end
   elseif field == 'tree' then
-    post(TREE, 'ranks by priority', store.run('ZLEXCOUNT', store.awake, store.bounds('p')))
+    post(TREE, 'ranks by priority', findings.starting_with(store.awake, 'p'))
   end
 end
 
@@ -165,7 +166,7 @@ end
 function ledger.stamp()
   local node = nodes.get(root)
   return binary.pack('>ddddddddd', tree.counter, tree.lease_id, tree.last_id, tree.lane_seed, tree.lanes, node.waiting,
-    node.leased, node.dead, store.run('ZLEXCOUNT', store.catalog, store.bounds('h')))
+    node.leased, node.dead, findings.starting_with(store.catalog, 'h'))
 end
 
 return ledger

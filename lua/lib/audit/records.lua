@@ -52,8 +52,12 @@ local function check_leased(item)
   expect(item.host == '' or findings.has_field(store.state, 'h' .. item.host), 'runs on a host that has no record')
 end
 
+local function check_number(number)
+  expect(binary.unpack('>I7', number) <= tree.counter, "has a number past the tree's counter")
+end
+
 local function check_dead(item)
-  expect(binary.unpack('>I7', item.number) <= tree.counter, "has a number past the tree's counter")
+  check_number(item.number)
   expect(findings.is_filed(store.catalog, 'x', item.node, item.number), 'is missing from the index of dead letters')
   expect(score(store.catalog, 'k' .. item.id .. '\255' .. item.number), 'cannot be found by its key')
 end
@@ -65,11 +69,9 @@ local KINDS = {
 
 return function(field, record)
   local kind, item = require('item_fields')(field, record)
-  if not item then return expect(binary.unpack('>I7', field, 2) <= tree.counter, "has a number past the tree's counter") end
+  if not item then return check_number(field:sub(2)) end
   findings.about(findings.name_item(KINDS[kind][1], item))
-  if not expect(item.node and item.node.id, 'belongs to a queue that has no record') then
-    return
-  end
+  if not expect(item.node and item.node.id, 'belongs to a queue that has no record') then return end
   if kind ~= 'dead' then expect(item.counter <= tree.counter, "has a place past the tree's counter") end
   if item.extras and item.extras.size > 0 then
     expect(findings.has_field(store.items, item.payload), 'has lost its payload')

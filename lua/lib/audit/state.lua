@@ -1,9 +1,8 @@
 -- The rules for the fields of `state`. Counts that take more than a few look-ups to verify are in ledger.lua.
 local binary, findings, lanes = require('binary'), require('audit.findings'), require('lanes')
 local nodes, store, tree = require('nodes'), require('store'), require('tree')
-local expect, expect_count, has_field, score = findings.expect, findings.expect_count, findings.has_field, findings.score
-
-local function anything() end
+local anything, expect, expect_count = findings.anything, findings.expect, findings.expect_count
+local has_field, score = findings.has_field, findings.score
 
 local function check_tree()
   local root = nodes.get(require('call').path:match('^[^.]*'))
@@ -15,11 +14,11 @@ local function check_tree()
   expect_count(root.waiting, findings.members(store.waiting) + tree.follow_ups, 'waiting items')
   expect_count(root.leased, findings.members(store.leases), 'leases')
   expect_count(tree.waiters, findings.members(store.alarms), 'blocked pops')
-  expect_count(tree.lanes, store.run('ZLEXCOUNT', store.catalog, store.bounds('l')), 'lanes')
+  expect_count(tree.lanes, findings.starting_with(store.catalog, 'l'), 'lanes')
 end
 
 local function check_node_counts(node)
-  local function entries(kind) return store.run('ZLEXCOUNT', store.catalog, store.bounds(kind .. node.id)) end
+  local function entries(kind) return findings.starting_with(store.catalog, kind .. node.id) end
   expect_count(node.dead, entries('x'), 'dead letters')
   expect(entries('d') <= node.waiting, 'has more delayed items than waiting ones')
   for _, state in ipairs({ 'waiting', 'leased', 'dead' }) do

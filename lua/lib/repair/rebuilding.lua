@@ -17,9 +17,9 @@ local function salvage(field, payload, size, reason)
   local id = field:match('^%+?(%x*:.+)$')
   local node = id and nodes.of_item(id)
   if not node then node, id = nodes.get(call.path), ':lost-' .. redis.sha1hex(field):sub(1, 8) end
-  local item = { node = node, id = id, lane = 0, priority = 0, ready = call.now, counter = 0, attempts = 0, payload = payload }
+  local item = { node = node, id = id, lane = 0, priority = 0, ready = call.now, counter = 0, attempts = 0 }
   extras.of(item).error = reason
-  item.extras.size = size
+  item.payload, item.extras.size = payload, size
   dead.add(item)
 end
 
@@ -56,9 +56,7 @@ local function count_lease(item)
   ranking.touch(flow)
 end
 
-local TASKS = {}
-
-function TASKS.queue(name)
+local function enter_queue(name)
   local node = nodes.get(name:sub(1, -2))
   if not node.id then return planting.create_node(node) end
   planting.register(node)
@@ -66,13 +64,13 @@ function TASKS.queue(name)
   if node.parent then node.parent.changed = true end
 end
 
-function TASKS.settings(name)
+local function enter_settings(name)
   local path, suffix = require('audit.documents').split(name)
   require('settings').record_presence(nodes.get(path), suffix, 1)
   store.write('ZADD', store.catalog, '0', 's' .. path .. '.\1' .. suffix)
 end
 
-function TASKS.host(name)
+local function enter_host(name)
   local host = hosts.get(name)
   host.running, host.used, host.claim = 0, {}, ''
   hosts.declare(name, host.capacity_text, false)
@@ -81,12 +79,12 @@ function TASKS.host(name)
   tree.set_timer('h' .. name, host.alive_until)
 end
 
-function TASKS.item(field)
+local function enter_item(field)
   local kind, item = read(field)
   if kind == 'leased' then count_lease(item) elseif kind then waiting.enter(item) end
 end
 
-function TASKS.follow_up(field)
+local function enter_follow_up(field)
   local _, item = read(field)
   if items.leased(item.node, item.id) then return waiting.enter(item) end
   items.put(field, false)
@@ -97,14 +95,14 @@ function TASKS.follow_up(field)
 end
 
 -- The letters get new numbers, in their old order.
-function TASKS.dead(field)
+local function enter_dead_letter(field)
   local _, item = read(field)
   items.put(field, false)
   dead.add(item, item.died)
   nodes.count(item.node, 'failed', -1)
 end
 
-function TASKS.cooldown(name)
+local function count_cooldown(name)
   local seats, host, key = usage.read_cooldown(name:sub(2))
   local contender = contenders.get(key)
   if not (tree.scheduled and contender.node.id) then return store.write('ZREM', store.timers, name) end
@@ -117,7 +115,7 @@ function TASKS.cooldown(name)
   if host ~= '' then hosts.use(host_named(host), { seats = seats }, 1, 0) end
 end
 
-function TASKS.bucket(key)
+local function restore_bucket(key)
   local contender, record = contenders.get(key), store.run('HGET', store.state, 'R' .. key)
   store.write('HDEL', store.state, 'R' .. key)
   if not contender.node.id then return end
@@ -127,13 +125,19 @@ function TASKS.bucket(key)
   tree.set_chore('e' .. key, call.now)
 end
 
-function TASKS.payload(field)
-  salvage(field, field, #items.read(field), 'this payload belonged to no item')
+local function salvage_payload(field)
+  salvage(field, field, store.run('HSTRLEN', store.items, field), 'this payload belonged to no item')
 end
 
-function TASKS.deadline(id)
+local function extend_lease(id)
   store.run('ZADD', store.leases, 'GT', call.now + LEAST_LEASE, id)
 end
+
+local TASKS = {
+  queue = enter_queue, settings = enter_settings, host = enter_host, item = enter_item, follow_up = enter_follow_up,
+  dead = enter_dead_letter, cooldown = count_cooldown, bucket = restore_bucket, payload = salvage_payload,
+  deadline = extend_lease,
+}
 
 -- Returns whether the last task is done.
 function rebuilding.step()
@@ -141,7 +145,8 @@ function rebuilding.step()
     local kind, name = tasks.take()
     if not kind then return true end
     TASKS[kind](name)
-    call.work = call.work + (tree.scheduled and 40 or 15)
+    -- Includes the ranking that the frame does afterwards.
+    call.work = call.work + (tree.scheduled and 70 or 15)
   end
   return false
 end
