@@ -1,7 +1,11 @@
 -- Adds items to a queue, in order, until one is refused or the budget is spent.
--- ARGV[3]: '1' in its first byte if an item needs the scheduler, then the entries (lib/incoming.lua).
+-- ARGV[3]: 'scheduled' if an item needs the scheduler; 'single' for one small item with a made key; else ''.
+-- ARGV[4]: the entries (lib/incoming.lua).
 -- Reply: 'ok', 'again' or a refusal; one letter for each entry that was dealt with, then a space and the details
 -- of the refusal. The letters: added, merged, replaced, kept, follow-up.
+local inbox = require('inbox')
+if ARGV[3] == 'single' and inbox.note(ARGV[4]) then return { 'ok', 'a' } end
+
 local call, incoming, items, nodes = require('call'), require('incoming'), require('items'), require('nodes')
 local run, tree, waiting = require('run'), require('tree'), require('waiting')
 
@@ -39,12 +43,12 @@ local function add_all(node)
     return running and 'f' or 'a'
   end
 
-  local outcomes = {}
+  local entries, position, outcomes = ARGV[4], 1, {}
   repeat
     local batch, actions, given_ids = {}, {}, {}
     for index = 1, READ_AHEAD do
-      batch[index], actions[index] = incoming(node)
-      if not batch[index] then break end
+      if position > #entries then break end
+      batch[index], actions[index], position = incoming(node, entries, position, call.exact_now)
       if actions[index] ~= MADE_KEY then given_ids[#given_ids + 1] = batch[index].id end
     end
     if given_ids[1] then items.prefetch(given_ids) end
@@ -54,11 +58,11 @@ local function add_all(node)
       if not outcome then return { refusal, table.concat(outcomes) .. ' ' .. detail } end
       outcomes[#outcomes + 1] = outcome
     end
-  until #batch < READ_AHEAD
-  return { 'ok', table.concat(outcomes) }
+  until position > #entries
+  return { 'ok', table.concat(outcomes), opens_inbox = ARGV[3] == 'single' and not most_waiting }
 end
 
 return run.script({
   body = add_all, once = true, grows = true, creates = true,
-  schedules = function() return ARGV[3]:sub(1, 1) == '1' end,
+  schedules = function() return ARGV[3] == 'scheduled' end,
 })

@@ -86,6 +86,7 @@ local function reply_again(status, outcomes, granted)
 end
 
 return run.script({
-  body = exchange, replay = reply_again, once = true, upkeep = 'own', creates = will_wait == 1 or host_name ~= '',
+  body = exchange, replay = reply_again, once = true, upkeep = 'own', keeps_inbox = true,
+  creates = will_wait == 1 or host_name ~= '',
   schedules = function(node) return holds_flow == 1 or wanted > 0 and (node.children > 0 or host_name ~= '') end,
 })

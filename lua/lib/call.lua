@@ -6,7 +6,7 @@ local caller, sequence, stand_in, sharded = binary.unpack('>c8ddB', ARGV[1])
 local time = redis.call('TIME')
 local micros = time[1] * 1e6 + time[2]
 local exact_now = stand_in >= 0 and stand_in or micros / 1000
-local stored = redis.call('HMGET', KEYS[1], 'tree', 'c' .. caller, 'n' .. ARGV[2])
+local stored = redis.call('HMGET', KEYS[1], 'tree', 'c' .. caller, 'n' .. ARGV[2], 'inbox')
 
 return {
   path = ARGV[2],
@@ -19,6 +19,7 @@ return {
   stored_tree = stored[1],
   stored_result = stored[2],
   stored_node = stored[3],
+  stored_inbox = stored[4],
   -- Redis's clock may stand still during a script, so work is counted, in rough microseconds. Loops stop when
   -- `work` reaches `budget`, and the script answers 'again'.
   work = 0,

@@ -1,25 +1,24 @@
--- Reads the entries that `add` and `update` are sent (ARGV[3], after one byte; large payloads follow from ARGV[4]).
-local binary, call = require('binary'), require('call')
+-- Reads the entries that `add` and `update` are sent. Their large payloads are the arguments from ARGV[5] on.
+local binary = require('binary')
 
-local entries, position, next_payload, now = ARGV[3], 2, 4, call.now
+local next_payload = 5
 
--- The next entry as an item, and the byte that says what to do with it; nil after the last.
-return function(node)
-  if position > #entries then return nil end
+-- The entry at `position` as an item added at `exact_now`; the byte that says what to do with it; the next position.
+return function(node, entries, position, exact_now)
   local action, is_moment, priority, when, key, packed_extras, payload
   action, is_moment, priority, when, key, packed_extras, payload, position =
     binary.unpack('>BBi4dI2c0I2c0I2c0', entries, position)
-  local ready = now
-  if when > 0 then ready = math.max(now, math.ceil(is_moment == 1 and when or call.exact_now + when)) end
+  local ready = exact_now - exact_now % 1
+  if when > 0 then ready = math.max(ready, math.ceil(is_moment == 1 and when or exact_now + when)) end
   local item = {
     node = node, id = node.id .. key, lane = 0, priority = priority, ready = ready, counter = false, attempts = 0,
     delayed = false, extras = false, payload = payload, follow_up = false,
   }
   if packed_extras ~= '' then
     local extras = require('extras').decode(packed_extras, 1)
-    if extras.ttl >= 0 then extras.expires = math.ceil(call.exact_now + extras.ttl) end
+    if extras.ttl >= 0 then extras.expires = math.ceil(exact_now + extras.ttl) end
     if extras.size > 0 then item.large_payload, next_payload = ARGV[next_payload], next_payload + 1 end
     item.extras = extras
   end
-  return item, action
+  return item, action, position
 end

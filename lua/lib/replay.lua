@@ -1,5 +1,5 @@
 -- Each caller's last result, so that a call that is sent again has the effect and the result of one call.
-local binary, call, store, tree = require('binary'), require('call'), require('store'), require('tree')
+local binary, call = require('binary'), require('call')
 
 local RECORD = '>ddBc0I4c0I4c0'
 -- Longer than any client goes on resending.
@@ -11,9 +11,13 @@ local function previous()
   return sequence, status, detail, leases
 end
 
+local function record(status, detail, leases)
+  return binary.pack(RECORD, call.sequence, call.now, #status, status, #detail, detail, #leases, leases)
+end
+
 local function remember(status, detail, leases)
-  store.write('HSET', store.state, 'c' .. call.caller,
-    binary.pack(RECORD, call.sequence, call.now, #status, status, #detail, detail, #leases, leases))
+  local store, tree = require('store'), require('tree')
+  store.write('HSET', store.state, 'c' .. call.caller, record(status, detail, leases))
   if not tree.exists then
     -- The tree was just dropped, so no chore will come.
     store.run('PEXPIRE', store.state, KEPT_FOR)
@@ -23,12 +27,13 @@ local function remember(status, detail, leases)
 end
 
 local function forget_if_quiet(caller)
-  local record = store.run('HGET', store.state, 'c' .. caller)
-  if not record then return nil end
-  local _, called = binary.unpack('>dd', record)
+  local store = require('store')
+  local result = store.run('HGET', store.state, 'c' .. caller)
+  if not result then return nil end
+  local _, called = binary.unpack('>dd', result)
   if caller == call.caller then called = call.now end
   if call.now < called + KEPT_FOR then return called + KEPT_FOR end
   store.write('HDEL', store.state, 'c' .. caller)
 end
 
-return { previous = previous, remember = remember, forget_if_quiet = forget_if_quiet }
+return { previous = previous, record = record, remember = remember, forget_if_quiet = forget_if_quiet }

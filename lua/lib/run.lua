@@ -9,6 +9,7 @@
 --   creates               it brings the tree and the queue into being
 --   schedules(node)       whether it needs the scheduler
 --   upkeep                'complete': the body runs only once no timer is due; 'own': the body sees to it
+--   keeps_inbox           it changes nothing that could refuse an add; its reply may say `opens_inbox` (inbox.lua)
 --   repairs               it may run while the tree is being repaired
 local call, groups, nodes = require('call'), require('groups'), require('nodes')
 local replay, store, tree = require('replay'), require('store'), require('tree')
@@ -55,6 +56,12 @@ local function resend(script)
   return script.replay and script.replay(status, detail, leases) or { status, detail }
 end
 
+local function set_inbox(script, reply)
+  local path = reply.opens_inbox and call.path or script.keeps_inbox and call.stored_inbox and call.stored_inbox:sub(2)
+  local gate = path and tree.waiters == 0 and not tree.scheduled and '\0' .. path or false
+  if gate ~= call.stored_inbox then store.write(gate and 'HSET' or 'HDEL', store.state, 'inbox', gate) end
+end
+
 function run.script(script)
   if tree.too_new then return { 'too_new', '' } end
   if tree.repairing and not script.repairs then return { 'repairing', '' } end
@@ -66,11 +73,13 @@ function run.script(script)
   else
     redis.call('HDEL', store.state, '')
   end
+  if call.stored_inbox and call.stored_inbox:byte() > 0 then require('inbox').file_entries() end
   reply = perform(script, nodes.get(call.path))
   if tree.exists and not tree.adopting then
     run.settle()
     if tree.waiters > 0 then require('wakeups').send() end
   end
+  if call.stored_inbox or reply.opens_inbox then set_inbox(script, reply) end
   if tree.scheduled and tree.exists then require('scheduler.contenders').save() end
   if script.once and (tree.exists or call.stored_tree) then
     replay.remember(reply[1], reply[2], reply.leases or '')

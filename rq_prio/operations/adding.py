@@ -44,10 +44,12 @@ async def send(
 ) -> tuple[bytes, RqPrioError | None]:
     """One call. Returns a letter for each of the first entries, and why the next was refused, if it was."""
     _, encoded, apart, scheduled = zip(*batch, strict=True)
-    flag = b"1" if True in scheduled else b"0"
-    status, detail = await address.call(
-        "add", flag + b"".join(encoded), *filter(None, apart), durable=True, meanwhile=meanwhile
-    )
+    kind = b"scheduled" if True in scheduled else b""
+    reply = await address.call("add", kind, b"".join(encoded), *filter(None, apart), durable=True, meanwhile=meanwhile)
+    return _outcomes(address, *reply)
+
+
+def _outcomes(address: Address[Any], status: bytes, detail: bytes) -> tuple[bytes, RqPrioError | None]:
     if status in (b"ok", b"again"):
         return detail, None
     letters, _, cause = detail.partition(b" ")
@@ -55,12 +57,14 @@ async def send(
 
 
 async def add(address: Address[Any], entry: Entry) -> Added:
+    key, encoded, apart, scheduled = entry
+    kind = b"scheduled" if scheduled else b"" if apart or encoded[0] != entries.MADE_KEY else b"single"
     while True:
-        letters, refusal = await send(address, [entry])
+        letters, refusal = _outcomes(address, *await address.call("add", kind, encoded, apart, durable=True))
         if refusal:
             raise refusal
         if letters:
-            return Added(entry[0], OUTCOMES[letters[0]])
+            return Added(key, OUTCOMES[letters[0]])
 
 
 class _Chunks:
@@ -128,8 +132,9 @@ async def update(address: Address[Any], key: str, fields: Mapping[str, Any]) -> 
     for name in fields.keys() - _UPDATED_FIELDS:
         raise InvalidInput(f"update cannot set {units.shown(name)}, only payload, priority, delay and at.")
     given = {name: value for name, value in fields.items() if value is not None or name == "payload"}
-    _, encoded, apart, _ = entries.encode(sum({_UPDATED_FIELDS[name] for name in given}), key=key, **given)
-    status, _ = await address.finish("update", b"0" + encoded, apart, durable=True)
+    _, encoded, apart, _ = entries.encode(entries.action("merge"), key=key, **given)
+    to_set = sum({_UPDATED_FIELDS[name] for name in given})
+    status, _ = await address.finish("update", to_set, encoded, apart, durable=True)
     if status == b"closed":
         raise address.closed_error()
     return bool(status == b"ok")

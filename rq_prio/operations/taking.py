@@ -104,7 +104,8 @@ class Taker(Generic[ItemT]):
         With `will_wait`, a call that takes nothing may be followed by `wait`. One that is interrupted hands back
         what it took.
         """
-        link, taken, chores_until = self.address.source.link(), list[ItemT](), None
+        link, chores_until = self.address.source.link(), None
+        taken: list[ItemT] = []
         if will_wait and not self._listener:
             self._listener = Listener.idle(link, self.address.keys[0])
         caller = link.take_caller()
@@ -169,7 +170,7 @@ class Taker(Generic[ItemT]):
 
 
 async def pop_many(taker: Taker[ItemT], count: Any, timeout: units.Duration | None) -> list[ItemT]:
-    wanted = count if count == 1 else units.whole_number("n", count, 1, 2**53)
+    wanted = units.whole_number("n", count, 1, 2**53)
     is_endless = timeout is None or timeout == math.inf
     left = math.inf if is_endless else units.milliseconds("timeout", timeout) / 1000
     deadline, patience = time.monotonic() + left, PATIENCE

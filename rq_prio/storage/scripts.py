@@ -39,40 +39,51 @@ def _reachable(source: str, lines: re.Pattern[str], found: dict[str, None]) -> d
     return found
 
 
+def _imported_by(source: str) -> list[str]:
+    return [name for name in _reachable(source, _IMPORT_LINE, {}) if name.isidentifier()]
+
+
+class _Linker:
+    """Makes a local of the script out of each module that it imports, which all modules then share."""
+
+    def __init__(self, body: str) -> None:
+        self.shared = _imported_by(body)
+        self._started: set[str] = set()
+
+    def _aliases(self, line: re.Match[str]) -> str:
+        """An alias for a shared local would only cost an allocation."""
+        aliases = line[0].removeprefix("local ").partition(" = ")[0].split(", ")
+        pairs = zip(aliases, _REQUIRE.findall(line[0]), strict=True)
+        return " ".join(
+            f"local {alias} = require('{name}')" for alias, name in pairs if alias != name or name not in self.shared
+        )
+
+    def expression(self, name: str) -> str:
+        return f"(function()\n{_IMPORT_LINE.sub(self._aliases, _module(name))}end)()"
+
+    def start_modules(self, line: re.Match[str]) -> str:
+        """What an import line of the script itself becomes."""
+        new = [name for name in _imported_by(line[0]) if name not in self._started]
+        self._started.update(new)
+        return "".join(f"{name} = {self.expression(name)} required.{name} = {name}\n" for name in new) + self._aliases(line)
+
+
 def _assemble(body: str) -> str:
-    shared = [name for name in _reachable(body, _IMPORT_LINE, {}) if name.isidentifier()]
-
-    def linked(source: str) -> str:
-        """Without the imports that the script's own locals make needless: each would cost an allocation."""
-
-        def rewrite(line: re.Match[str]) -> str:
-            pairs = zip(
-                line[0].removeprefix("local ").split(" = ")[0].split(", "), _REQUIRE.findall(line[0]), strict=True
-            )
-            return " ".join(
-                f"local {alias} = require('{name}')" for alias, name in pairs if alias != name or name not in shared
-            )
-
-        return _IMPORT_LINE.sub(rewrite, source)
-
-    def run(name: str) -> str:
-        return f"(function()\n{linked(_module(name))}end)()"
-
-    on_demand = [name for name in _reachable(body, _ANY_LINE, {}) if name not in shared]
+    linker = _Linker(body)
+    on_demand = [name for name in _reachable(body, _ANY_LINE, {}) if name not in linker.shared]
     return "\n".join(
         [
-            f"local required, require = {{ {', '.join(f'{name} = false' for name in shared)} }}",
-            f"local {', '.join(shared) or '_'}",
-            "function require(wanted)",
-            "local result = required[wanted]",
+            f"local required = {{ {', '.join(f'{name} = false' for name in linker.shared)} }}",
+            f"local {', '.join(['require', *linker.shared])}",
+            "function require(module_name)",
+            "local result = required[module_name]",
             "if result then return result",
-            *(f"elseif wanted == '{name}' then result = {run(name)}" for name in on_demand),
+            *(f"elseif module_name == '{name}' then result = {linker.expression(name)}" for name in on_demand),
             "end",
-            "required[wanted] = result",
+            "required[module_name] = result",
             "return result",
             "end",
-            *(f"{name} = {run(name)}\nrequired.{name} = {name}" for name in shared),
-            linked(body),
+            _IMPORT_LINE.sub(linker.start_modules, body),
         ]
     )
 

@@ -85,10 +85,10 @@ end
 local check_by_kind = findings.by_kind({
   n = check_node, l = check_lane, s = check_settings, h = check_host, w = check_worker,
   i = function(id, path) expect(nodes.get(path).id == id, 'names a queue that has no record or another id') end,
-  e = require('audit.scheduler').contender, c = anything, S = anything,
+  e = require('audit.scheduler').contender, c = anything, S = anything, I = anything,
 })
 
-local SINGLE_FIELDS = { tree = check_tree, adoption = anything, capacity = anything }
+local SINGLE_FIELDS = { tree = check_tree, adoption = anything, capacity = anything, inbox = anything }
 
 return function(field, value)
   return (SINGLE_FIELDS[field] or check_by_kind)(field, value)
