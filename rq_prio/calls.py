@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Generic, Self, TypedDict, Unpack
+from typing import Any, ClassVar, Generic, Self, TypedDict, Unpack, overload
 
 from rq_prio import units
 from rq_prio.connection.drivers import Driver
@@ -13,7 +13,7 @@ from rq_prio.item import lease_lost
 from rq_prio.operations import adding, configuring, explaining, managing, reading, taking
 from rq_prio.operations.address import DEFAULT_LEASE, Address, ItemT
 from rq_prio.records import Added, Explanation, HostStats, IfExists, Stats
-from rq_prio.storage import entries, settlements
+from rq_prio.storage import entries, names, settlements
 from rq_prio.storage.entries import Entry, Fields
 from rq_prio.storage.settings import FLOW, FlowSettings, QueueSettings
 from rq_prio.storage.stored_item import Origin, StoredItem, read_receipt
@@ -25,6 +25,12 @@ class Changes(TypedDict, total=False):
     priority: int
     delay: Duration
     at: Moment
+
+
+class PopOptions(TypedDict, total=False):
+    lease: Duration
+    host: str | None
+    capacity: Resources | None
 
 
 class Handle(Generic[ItemT]):
@@ -55,7 +61,9 @@ class Handle(Generic[ItemT]):
         if replicas is not None:
             replicas = units.whole_number("replicas", replicas, 0, 100)
         source = Source(self._driver, redis)
-        self._address = Address(source, prefix, path, clock, Durability(replicas, fsync), self._item_class)
+        self._address = Address(
+            source, prefix, path, clock, Durability(replicas, units.flag("fsync", fsync)), self._item_class
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path} in {self._address.source}>"
@@ -100,6 +108,9 @@ class Calls(Handle[ItemT]):
 
     async def add_if_absent(self, payload: Any = None, *, key: str, **fields: Unpack[Fields]) -> Added:
         """`add` with `if_exists="keep"`."""
+        names.encode_key(key)
+        if "if_exists" in fields:
+            raise InvalidInput("add_if_absent takes no if_exists. Use add for that.")
         added: Added = await self._submit(entries.encode(entries.action("keep"), payload, key, **fields))
         return added
 
@@ -136,36 +147,29 @@ class Calls(Handle[ItemT]):
         """Why the key's item is not running. It takes nothing and claims nothing."""
         return await explaining.explain(self._address, key)
 
-    async def pop(
-        self,
-        timeout: Duration | None = None,
-        *,
-        lease: Duration = DEFAULT_LEASE,
-        host: str | None = None,
-        capacity: Resources | None = None,
-    ) -> ItemT | None:
-        """Leases the best ready item, here or below; None if none comes within `timeout`.
+    @overload
+    async def pop(self, timeout: None = None, **options: Unpack[PopOptions]) -> ItemT: ...
+
+    @overload
+    async def pop(self, timeout: Duration, **options: Unpack[PopOptions]) -> ItemT | None: ...
+
+    async def pop(self, timeout: Duration | None = None, **options: Unpack[PopOptions]) -> ItemT | None:
+        """Leases the best ready item, here or below, for `lease` (30 s); None if none comes within `timeout`.
 
         Raises `QueueClosed` once the queue is closed and drained. With a `capacity`, it takes only what fits the
         free room of `host`, by default this machine.
         """
-        items = await taking.pop_many(taking.Taker(self._address, lease, host, capacity), 1, timeout)
+        items = await taking.pop_many(taking.Taker(self._address, **options), 1, timeout)
         return items[0] if items else None
 
-    async def pop_many(
-        self,
-        n: int,
-        timeout: Duration | None = None,
-        *,
-        lease: Duration = DEFAULT_LEASE,
-        host: str | None = None,
-        capacity: Resources | None = None,
-    ) -> list[ItemT]:
+    async def pop_many(self, n: int, timeout: Duration | None = None, **options: Unpack[PopOptions]) -> list[ItemT]:
         """Up to `n` items, the ones that `n` pops would give. It waits only for the first."""
-        return await taking.pop_many(taking.Taker(self._address, lease, host, capacity), n, timeout)
+        return await taking.pop_many(taking.Taker(self._address, **options), n, timeout)
 
     async def ack_many(self, items: Iterable[StoredItem]) -> None:
         """Acks those that are not settled yet. If some leases are gone, it acks the rest and raises `LeaseLost`."""
+        if not isinstance(items, Iterable):
+            raise InvalidInput(f"ack_many takes a list of items, not {units.shown(items)}.")
         everything, keys = list(items), self._address.keys
         for item in everything:
             if not isinstance(item, StoredItem) or item._origin.address.keys != keys:
@@ -231,9 +235,9 @@ class Calls(Handle[ItemT]):
         """Changes the given settings, for all clients at once. On `org.*` it sets defaults for the children."""
         await configuring.configure(self._address, settings)
 
-    async def unset(self, *names: str) -> None:
+    async def unset(self, *setting_names: str) -> None:
         """Gives settings their default or inherited values back."""
-        await configuring.configure(self._address, {}, names)
+        await configuring.configure(self._address, {}, setting_names)
 
     async def settings(self) -> dict[str, Any]:
         """Every setting as it is in force here."""
@@ -243,9 +247,9 @@ class Calls(Handle[ItemT]):
         """Changes the given settings of a flow; those of "*" are the defaults for every flow."""
         await configuring.set_flow(self._address, name, settings)
 
-    async def unset_flow(self, name: str, *names: str) -> None:
+    async def unset_flow(self, name: str, *setting_names: str) -> None:
         """Gives the named settings of a flow, or all of them, their defaults back."""
-        await configuring.set_flow(self._address, name, {}, names or list(FLOW))
+        await configuring.set_flow(self._address, name, {}, setting_names or list(FLOW))
 
     async def flow_settings(self, name: str) -> dict[str, Any]:
         """Every setting of a flow as it is in force."""

@@ -50,6 +50,8 @@ async def _end_block(item: StoredItem, error: BaseException | None) -> None:
 
 def _begin_block(item: StoredItem) -> tuple[Renewal, ExitStack]:
     _ = item.lease_token  # Refuses an item that is not leased, before the block runs.
+    if item.settled:
+        raise lease_lost(item)
     stack = ExitStack()
     if tracing.is_set_up():
         stack.enter_context(tracing.processing(item.queue, item.key, item.trace))
@@ -90,7 +92,7 @@ class AsyncItem(StoredItem):
     async def extend(self, seconds: Duration) -> None:
         """Makes the lease end that long from now."""
         if not self.settled:
-            [is_held] = await taking.extend(self._origin.address, [self.lease_token], seconds)
+            [is_held] = await taking.extend(self._origin.address, [self.lease_token], seconds, may_shorten=True)
             self.lost = not is_held
         if self.settled or self.lost:
             raise lease_lost(self)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from rq_prio.calls import Calls, Handle
+from rq_prio.calls import Calls, Handle, PopOptions
 from rq_prio.connection.drivers import BLOCKING, blocking, run_blocking
 from rq_prio.item import Item
 from rq_prio.operations import reading
 from rq_prio.records import FlowStats, State, Stats
+from rq_prio.units import Duration
 
 T = TypeVar("T")
 
@@ -33,7 +34,6 @@ class Queue(Handle[Item]):
     delete = blocking(Calls[Item].delete)
     peek = blocking(Calls[Item].peek)
     explain = blocking(Calls[Item].explain)
-    pop = blocking(Calls[Item].pop)
     pop_many = blocking(Calls[Item].pop_many)
     ack_many = blocking(Calls[Item].ack_many)
     close_queue = blocking(Calls[Item].close_queue)
@@ -60,6 +60,18 @@ class Queue(Handle[Item]):
     __len__ = blocking(Calls[Item].size)
     # A loop over a queue would forget to ack.
     __iter__ = None
+
+    if TYPE_CHECKING:  # `blocking` cannot pass overloads on.
+
+        @overload
+        def pop(self, timeout: None = None, **options: Unpack[PopOptions]) -> Item: ...
+
+        @overload
+        def pop(self, timeout: Duration, **options: Unpack[PopOptions]) -> Item | None: ...
+
+        def pop(self, timeout: Duration | None = None, **options: Unpack[PopOptions]) -> Item | None: ...
+    else:
+        pop = blocking(Calls.pop)
 
     def __bool__(self) -> bool:
         return True

@@ -19,9 +19,12 @@ _RETRY_AFTER, _THREAD_LINGERS = 0.5, 5.0
 
 
 async def renew(items: Sequence[StoredItem]) -> None:
-    """Renews leases of one length in one tree, and sets `lost` on each item."""
+    """Renews leases of one length in one tree, and sets `lost` on each item.
+
+    It gives up on an outage at once: its callers try again, and must see meanwhile that leases run out.
+    """
     origin = items[0]._origin
-    held = await taking.extend(origin.address, [item.lease_token for item in items], origin.lease)
+    held = await taking.extend(origin.address, [item.lease_token for item in items], origin.lease, patience=0)
     for item, is_held in zip(items, held, strict=True):
         if not item.settled:  # The lease may have ended meanwhile, by the holder's own call.
             item.lost = not is_held
@@ -30,7 +33,7 @@ async def renew(items: Sequence[StoredItem]) -> None:
 class Renewal:
     def __init__(self, item: StoredItem, origin: Origin[Any]) -> None:
         self._item, self._origin = item, origin
-        self._renewed_at = origin.asked_at
+        self._renewed_at, self._has_warned = origin.asked_at, False
         self.due = origin.asked_at + origin.lease / 3
 
     async def renew(self) -> bool:
@@ -41,9 +44,11 @@ class Renewal:
         try:
             await renew([item])
         except RqPrioError as error:
-            log.warning("Could not renew the lease of %r: %s", item.key, error)
+            if not self._has_warned:
+                log.warning("Could not renew the lease of %r: %s", item.key, error)
+            self._has_warned = True
             item.lost = time.monotonic() > self._renewed_at + lease
-            self.due = time.monotonic() + _RETRY_AFTER
+            self.due = time.monotonic() + min(_RETRY_AFTER, lease / 3)
             return True
         self._renewed_at, self.due = asked_at, asked_at + lease / 3
         return not item.lost

@@ -65,6 +65,12 @@ def number(name: str, value: Any, least: float, most: float) -> float:
     return float(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{name} must be True or False, not {shown(value)}.")
+    return value
+
+
 def priority(value: Any) -> int:
     return whole_number("priority", value, -(2**31), 2**31 - 1)
 
@@ -118,7 +124,9 @@ def rate(text: Any) -> float:
 def quantity(resource: str, amount: Any) -> int:
     """The whole units in an amount: thousandths for cpu, vcore and gpu."""
     is_number = _is_number(amount) and abs(amount) < 10**30
-    parts = _QUANTITY.fullmatch(str(amount)) if is_number or isinstance(amount, str) else None
+    # Fifteen digits leave out the noise of arithmetic, as in 0.1 + 0.2.
+    text = (str(int(amount)) if amount == int(amount) else f"{float(amount):.15g}") if is_number else amount
+    parts = _QUANTITY.fullmatch(text) if isinstance(text, str) else None
     if not parts or (parts[3] or "") not in _SUFFIXES:
         raise InvalidInput(f"{resource}: {shown(amount)} is not a quantity. Write one like 2, 500m, 25k or 1.5Gi.")
     units = Fraction(parts[1]) * _SUFFIXES[parts[3] or ""] * Fraction(10) ** int(parts[2] or 0)

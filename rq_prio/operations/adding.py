@@ -73,7 +73,7 @@ class _Chunks:
     def __init__(self, items: Iterator[Any], action: int) -> None:
         self._items, self._action = items, action
         self._count = 0
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
         self._ahead: list[Entry] | None = None
 
     def prepare(self) -> None:
@@ -91,7 +91,7 @@ class _Chunks:
                 size += len(entry[1]) + len(entry[2])
                 if size >= MOST_BYTES or len(chunk) == _MOST_ITEMS:
                     break
-        except Exception as error:
+        except BaseException as error:  # A Ctrl-C too: the call in flight must be counted.
             self._error = error
         self._count += len(chunk)
 

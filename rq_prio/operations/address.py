@@ -94,9 +94,9 @@ class Address(Generic[ItemT]):
             raise ServerRefused(f"{self.path} is stored in a newer format than this rq-prio reads. Upgrade rq-prio.")
         return reply
 
-    async def finish(self, name: str, *arguments: Any, durable: bool = False) -> Any:
+    async def finish(self, name: str, *arguments: Any, durable: bool = False, patience: float = PATIENCE) -> Any:
         """Calls a script until it no longer answers that it has more to do first."""
-        while (reply := await self.call(name, *arguments, durable=durable))[0] == b"again":
+        while (reply := await self.call(name, *arguments, durable=durable, patience=patience))[0] == b"again":
             pass
         return reply
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rq_prio import units
 from rq_prio.operations import configuring, reading
 from rq_prio.operations.address import Address
 from rq_prio.storage import names
@@ -18,7 +19,9 @@ async def delete(address: Address[Any], key: str) -> bool:
 async def _in_steps(address: Address[Any], script: str, recursive: bool, last_argument: bytes = b"") -> int:
     total, status, cursor = 0, b"more", b""
     while status == b"more":
-        status, detail = await address.finish(script, cursor, int(recursive), last_argument, durable=True)
+        status, detail = await address.finish(
+            script, cursor, int(units.flag("recursive", recursive)), last_argument, durable=True
+        )
         count, _, cursor = detail.partition(b" ")
         total += int(count)
     return total
@@ -46,6 +49,7 @@ async def _descendants(address: Address[Any], most: int) -> list[str]:
 
 
 async def drop(address: Address[Any], recursive: bool) -> int:
+    units.flag("recursive", recursive)
     is_root = "." not in address.path
     if is_root and (recursive or not await _descendants(address, 1)):
         return await _in_steps(address, "drop", True)

@@ -192,10 +192,18 @@ async def settle(address: Address[Any], unsettled: Sequence[Settlement]) -> None
     await Taker(address).exchange(unsettled, 0)
 
 
-async def extend(address: Address[Any], tokens: Sequence[bytes], seconds: units.Duration) -> list[bool]:
-    """Moves the leases' deadlines to `seconds` from now. Returns for each whether it is still held."""
+async def extend(
+    address: Address[Any],
+    tokens: Sequence[bytes],
+    seconds: units.Duration,
+    *,
+    may_shorten: bool = False,
+    patience: float = PATIENCE,
+) -> list[bool]:
+    """Makes the leases last until `seconds` from now. Returns for each whether it is still held."""
     milliseconds, held = repr(units.milliseconds("The lease", seconds, 0.001)), list[bool]()
     for start in range(0, len(tokens), _MOST_SETTLED):
-        _, letters = await address.finish("extend", milliseconds, b"".join(tokens[start : start + _MOST_SETTLED]))
+        some = b"".join(tokens[start : start + _MOST_SETTLED])
+        _, letters = await address.finish("extend", milliseconds, some, int(may_shorten), patience=patience)
         held += [letter != _LOST for letter in letters]
     return held

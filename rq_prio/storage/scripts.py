@@ -65,7 +65,9 @@ class _Linker:
         """What an import line of the script itself becomes."""
         new = [name for name in _imported_by(line[0]) if name not in self._started]
         self._started.update(new)
-        return "".join(f"{name} = {self.expression(name)} required.{name} = {name}\n" for name in new) + self._aliases(line)
+        return "".join(f"{name} = {self.expression(name)} required.{name} = {name}\n" for name in new) + self._aliases(
+            line
+        )
 
 
 def _assemble(body: str) -> str:
