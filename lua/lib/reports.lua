@@ -85,6 +85,7 @@ end
 -- How many flows of the subtree have items, and the reports of a page of them, busiest first.
 function reports.flows(node, skipped, most)
   if not (tree.scheduled and node.id) then return 0, {} end
+  require('scheduler.contenders').list_flows()
   local prefix, found = 'b' .. node.id, {}
   local from, to = store.bounds(prefix)
   local count = store.run('ZLEXCOUNT', store.catalog, from, to)

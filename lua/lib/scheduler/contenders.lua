@@ -123,7 +123,7 @@ function contenders.remove(contender)
 end
 
 -- Keeps the index of flows by how many items they have, busiest first.
-local function list_flows()
+function contenders.list_flows()
   local moved = {}
   local function entry(flow) return pack('>I6c0', 2 ^ 40 - flow.listed, flow.key) end
   for _, flow in ipairs(changed) do
@@ -137,7 +137,7 @@ local function list_flows()
 end
 
 function contenders.save()
-  list_flows()
+  contenders.list_flows()
   for _, contender in ipairs(changed) do
     if contender.id == 0 then
       store.write('HDEL', store.state, 'e' .. contender.key)
