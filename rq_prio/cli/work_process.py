@@ -46,17 +46,10 @@ def _import_handler(name: str) -> Handler | None:
     try:
         return handlers.load(name)
     except (Exception, SystemExit) as error:
-        trace = error.__traceback__
-        while trace and not _is_users(trace.tb_frame.f_globals.get("__name__", "")):
-            trace = trace.tb_next
         cause = str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}"
-        exc_info = error.with_traceback(trace) if trace else None
-        events.log.error("Cannot load the handler %s from %s. %s", name, os.getcwd(), cause, exc_info=exc_info)
+        traced = error if events.without_our_frames(error).__traceback__ else None
+        events.log.error("Cannot load the handler %s from %s. %s", name, os.getcwd(), cause, exc_info=traced)
         return None
-
-
-def _is_users(module: str) -> bool:
-    return module.partition(".")[0] not in ("__main__", "rq_prio", "pkgutil", "importlib", "inspect")
 
 
 def main() -> int:
@@ -71,7 +64,6 @@ def main() -> int:
     queue = Queue(brief["path"], prefix=brief["prefix"])
     handler = _program_handler(brief["program"], queue.path) if brief["program"] else _import_handler(brief["handler"])
     if not handler:
-        ledger.stage = Stage.REFUSED
         return 1
     worker = Worker(queue, handler, **brief["options"], signals=False)
     worker._ledger = ledger

@@ -118,16 +118,10 @@ def _resume(run: Coroutine[Any, Any, Any], context: contextvars.Context, awaited
                 awaited = context.run(run.send, None)
     except StopIteration:
         pass
-    finally:
-        # The task goes on to other items, whose own timeouts count its cancellations.
-        with contextlib.suppress(RuntimeError):  # The loop is gone.
-            task = asyncio.current_task()
-            while task and task.uncancel():
-                pass
 
 
 class Tasks:
-    """A task runs one item after another: a task for each would cost more than all the rest of an item's way."""
+    """A handler begins in the task that finds its job. One that never waits thus costs no task of its own."""
 
     is_preemptive = False
 

@@ -13,7 +13,9 @@ import math
 import threading
 from asyncio import CancelledError
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from itertools import chain
+from operator import itemgetter
 from time import monotonic
 from typing import Any
 
@@ -39,6 +41,7 @@ _SLOW = 0.005
 _FEWEST_TO_SPLIT = 32
 
 Finished = tuple[Any, Ending]
+_JOB = itemgetter(0)
 
 
 class Runner:
@@ -78,11 +81,11 @@ class Dispatcher:
     ) -> None:
         """`alert` is called when the dispatcher stops by itself, and whenever it gets on with stopping."""
         self._address, self._options, self._crew, self._ledger, self._alert = address, options, crew, ledger, alert
-        self._outage = events.Outage(address.path)
+        self.outage = events.Outage(address.path)
         self.held: set[StoredItem] = set()
         self.ready: deque[Any] = deque()
         self.finished: deque[Finished] = deque()
-        self.runners: list[Runner] = []
+        self.runners: set[Runner] = set()
         self.is_stopping = self.is_over = False
         self.ran_out: str | None = None
         """Why there is no more work, once that is so."""
@@ -111,7 +114,7 @@ class Dispatcher:
                 self._bell.ring()
 
     def give_up_ready(self) -> None:
-        with contextlib.suppress(IndexError):
+        with self._lock, contextlib.suppress(IndexError):
             while True:
                 self.finished.append((self.ready.popleft(), RELEASE))
 
@@ -128,6 +131,11 @@ class Dispatcher:
     def is_exchanging(self) -> bool:
         return len(self._at_hand) < 2
 
+    async def leave(self) -> None:
+        """Gives back the watcher's connection, after `end`."""
+        if self._watcher in self._at_hand:
+            await self._watcher.leave()
+
     def _summon(self, count: int) -> None:
         """Sees to it that `count` runners are about to look for something to do."""
         with self._lock:
@@ -136,7 +144,7 @@ class Dispatcher:
                     self._parked -= 1
                     self._bell.ring()
                 elif len(self.runners) < self._options.concurrency:
-                    self.runners.append(runner := Runner())
+                    self.runners.add(runner := Runner())
                     runner.interrupt = self._crew.spawn(self._serve(runner))
                 else:  # Whatever a runner does takes a slot, so one of them is between two things.
                     return
@@ -152,171 +160,173 @@ class Dispatcher:
         return None
 
     async def _serve(self, runner: Runner) -> None:
-        ready, finished, lock = self.ready, self.finished, self._lock
         try:
-            with lock:
+            with self._lock:
                 self._summoned -= 1
             while not self.is_over:
-                if ready:
-                    await self._run_jobs(runner)
-                with lock:
-                    if self.is_over:
-                        return
-                    if taker := self._due_taker():
-                        self._at_hand.remove(taker)
-                        done = [finished.popleft() for _ in range(len(finished))]
-                        free = self._free + len(done)
-                        slots = min(free, self._most_at_once)
-                        self._free = free - slots
-                    elif ready:
-                        continue
-                    else:
-                        self._parked += 1
-                if taker:
-                    await self._exchange(taker, done, slots)
-                    del done  # Or a parked runner would keep the payloads alive.
-                else:
-                    await self._bell.wait()
-                    with lock:
-                        self._summoned -= 1
-        except Exception as error:
+                if self.ready and not await self._run_jobs(runner):
+                    return
+                if (next_step := self._next_step()) and await next_step:
+                    await self._watch()
+        except CancelledError:
+            if not self.is_over and not self._crew.is_cancelled():
+                self.fail(RuntimeError("A task of the worker was cancelled from outside."))
+        except BaseException as error:
             self.fail(error)
 
-    async def _run_jobs(self, runner: Runner) -> None:
-        """Returns when no job is ready, or after a slow one, whose ack then goes first."""
+    def _next_step(self) -> Coroutine[Any, Any, bool] | None:
+        with self._lock:
+            if self.is_over:
+                return None
+            if taker := self._due_taker():
+                self._at_hand.remove(taker)
+                take, most = self.finished.popleft, self._most_at_once
+                done = [take()] if len(self.finished) == 1 else [take() for _ in range(min(len(self.finished), most))]
+                more = min(self._free, most - len(done))
+                self._free -= more
+                return self._exchange(taker, done, len(done) + more)
+            if self.ready:
+                return None
+            self._parked += 1
+            return self._park()
+
+    async def _park(self) -> bool:
+        await self._bell.wait()
+        with self._lock:
+            self._summoned -= 1
+        return False
+
+    async def _run_jobs(self, runner: Runner) -> bool:
+        """Runs ready jobs, but after a slow one lets its ack go first. Returns whether the runner goes on."""
         ready, begin, is_preemptive, now = self.ready, self._crew.begin, self._crew.is_preemptive, monotonic()
         while ready:
             try:
                 job = ready.popleft()
             except IndexError:  # Another thread was quicker.
-                return
-            runner.since, runner.job, ending = now, job, ACK
+                break
+            runner.since, runner.job, ending, rest = now, job, ACK, None
             if is_preemptive and not self._summoned and (ready or self._due_taker()):
                 self._summon(1)
             try:
                 if rest := begin(job):
                     if ready or self._due_taker():
-                        self._summon(len(ready) + 1)
+                        self._summon(len(ready) or 1)
                     await rest
-            except GeneratorExit:
-                raise
             except BaseException as error:
                 ending = self._ending_after(error, runner)
             runner.job = None
             if runner.cut_short:
-                ending = runner.cut_short[1] if runner.cut_short[0] is job else ending
+                ending = runner.cut_short[1] if runner.is_cut_short(job) else ending
                 runner.cut_short = None
             self.finished.append((job, ending))
+            if rest:
+                # The handler may have tied things to its task, or have it cancelled later. So the task ends with it.
+                self.runners.remove(runner)
+                self._summon(1)
+                return False
             now = monotonic()
             if now - runner.since > _SLOW:
                 if self._ledger:
                     self._ledger.pulse()
-                return
+                break
+        return True
 
     def _ending_after(self, error: BaseException, runner: Runner) -> Ending:
         if isinstance(error, CancelledError) and (runner.cut_short or self._crew.is_cancelled()):
             return RELEASE
-        trace = error.__traceback__
-        while trace and trace.tb_next and trace.tb_frame.f_globals.get("__package__") == __package__:
-            trace = trace.tb_next
-        error = error.with_traceback(trace)
-        events.about_job(logging.WARNING, "failed", runner.job, "failed.", error)
+        events.about_job(logging.WARNING, "failed", runner.job, "failed.", events.without_our_frames(error))
         return settlements.retry(error=error)
 
-    async def _exchange(self, taker: Taker[Any], done: list[Finished], slots: int) -> None:
-        """Ends the leases of `done` and fills `slots`, however long Redis is away. The watcher waits for work."""
+    async def _exchange(self, taker: Taker[Any], done: list[Finished], slots: int) -> bool:
+        """Ends the leases of `done` and fills `slots`, however long Redis is away. Returns whether to `_watch`."""
         if self.ready or (self._free and self._due_taker()):
             self._summon(1)
-        batch, is_watcher, items = self._options.batch, taker is self._watcher, list[StoredItem]()
-        ended = [item for job, _ in done for item in job] if batch else [job for job, _ in done]
+        batch, items = self._options.batch, []
         unsettled = settlements_of(done) if batch else [each for each in done if not each[0].settled]
         while True:
             wanted = 0 if self.is_stopping else slots * (batch or 1)
+            will_wait = wanted > 0 and taker is self._watcher
             try:
-                items = await taker.exchange(unsettled, wanted, will_wait=is_watcher and wanted > 0, patience=PATIENCE)
-                if self._outage.began:
-                    self._outage.end()
-                for item, ending in unsettled:
-                    if item.lost and ending is not RELEASE:
-                        events.about_job(logging.WARNING, "lost", item, "ended after its lease was gone.")
-                if items or not wanted:
-                    break
-                if taker.is_closed:
-                    self._run_out("The queue is closed and drained.")
-                if not is_watcher:
-                    break
-                self._has_backlog, ended, unsettled = False, self._forget(ended), []
-                slots = await self._await_work(slots)
+                items = await taker.exchange(unsettled, wanted, will_wait=will_wait, patience=PATIENCE)
             except (ServerRefused, InvalidInput) as error:
                 self.fail(error)
-                break
             except RqPrioError as error:
                 unsettled = [each for each in unsettled if not each[0].settled]
-                await self._sit_out(self._outage.pause_after(error), has_acks=bool(unsettled))
-            if self.is_over or (self.is_stopping and not unsettled):
-                break
-        if items and monotonic() - items[0]._origin.asked_at > self._options.lease / 2:
-            # The reply lay unread, as when a handler holds the GIL. Somebody else may have these items by now.
-            items = await self._still_held(items, taker)
-        if self.is_stopping:
-            await self._hand_back(items, taker)
-            items = []
-        self._take_in(taker, ended, slots, items)
+                if await self._sit_out(error, has_acks=bool(unsettled)):
+                    continue
+            except CancelledError:
+                self.finished.extend(done)
+                raise
+            else:
+                if self.outage.began:
+                    self.outage.end()
+            break
+        for item, ending in unsettled:
+            if item.lost and item.settled and ending is not RELEASE:
+                events.about_job(logging.WARNING, "lost", item, "ended after its lease was gone.")
+        if not items:
+            if taker.is_closed:
+                self._run_out("The queue is closed and drained.")
+            self._take_in(None if will_wait else taker, done, slots - will_wait, items)
+            return will_wait
+        # A reply may lie unread, as when a handler holds the GIL. Then others may have its items by now.
+        is_fresh = monotonic() - items[0]._origin.asked_at < self._options.lease / 2
+        self._take_in(taker, done, slots, items, is_fresh or await self._are_still_held(items))
+        return False
 
-    def _take_in(self, taker: Taker[Any], ended: list[StoredItem], slots: int, items: list[StoredItem]) -> None:
-        batch = self._options.batch
+    def _take_in(
+        self, taker: Taker[Any] | None, done: list[Finished], slots: int, items: list[StoredItem], may_run: bool = True
+    ) -> None:
+        """Gives back the taker and the slots that no new job fills."""
+        batch, held = self._options.batch, self.held
         jobs = [items[start : start + batch] for start in range(0, len(items), batch)] if batch else items
         with self._lock:
-            self.held.difference_update(ended)
-            self.held.update(items)
+            held.difference_update(chain.from_iterable(map(_JOB, done)) if batch else map(_JOB, done))
+            held.update(items)
             if self._ledger:
-                self._ledger.record(items, self.held)
-            self.ready.extend(jobs)
+                self._ledger.record(items, held)
+            if may_run and not self.is_stopping:
+                self.ready.extend(jobs)
+            else:
+                self.finished.extend((job, RELEASE) for job in jobs)
             self._free += slots - len(jobs)
-            self._has_backlog, self._idle_check_at = len(jobs) == slots, 0
-            self._at_hand.add(taker)
+            self._has_backlog, self._idle_check_at = 0 < len(jobs) == slots, 0
+            if taker:
+                self._at_hand.add(taker)
         if self.is_stopping:
             self._alert()
 
-    def _forget(self, ended: list[StoredItem]) -> list[StoredItem]:
-        with self._lock:
-            self.held.difference_update(ended)
-            if self._ledger:
-                self._ledger.record([], self.held)
-        ended.clear()
-        return ended
-
-    async def _still_held(self, items: list[StoredItem], taker: Taker[Any]) -> list[StoredItem]:
+    async def _are_still_held(self, items: list[StoredItem]) -> bool:
         try:
             await renewal.renew(items)
         except RqPrioError:
-            return []
-        held = [item for item in items if not item.lost]
-        await self._hand_back([item for item in items if item.lost], taker)
-        return held
+            return False
+        return not any(item.lost for item in items)
 
-    async def _hand_back(self, unstarted: list[StoredItem], taker: Taker[Any]) -> None:
-        with contextlib.suppress(RqPrioError):  # Then the leases run out by themselves.
-            if unstarted:
-                await taker.exchange([(item, RELEASE) for item in unstarted], 0, patience=PATIENCE)
-        await taker.leave()
+    async def _sit_out(self, error: RqPrioError, has_acks: bool) -> bool:
+        """Returns whether to try again."""
+        until = monotonic() + self.outage.pause_after(error)
+        while not self.is_over and (has_acks or not self.is_stopping):
+            if (left := until - monotonic()) <= 0:
+                return True
+            await self._address.source.driver.sleep(min(left, _SLICE))
+        return False
 
-    async def _await_work(self, slots: int) -> int:
-        """Keeps one slot while it waits, so that it can act on a wake-up. Returns how many it has afterwards."""
-        with self._lock:
-            self._free += slots - 1
-        try:
+    async def _watch(self) -> None:
+        """Waits for work with the watcher and one slot, which lets it act on a wake-up."""
+        with contextlib.suppress(RqPrioError):  # The next exchange meets it too, and deals with it.
             while not self.is_stopping:
                 if self._options.until_idle and not self.held and await self._is_idle():
                     self._run_out("Nothing is ready or running.")
                 elif await self._watcher.wait(_SLICE):
                     break
-        except RqPrioError:  # The next exchange meets it too, and deals with it.
-            pass
+            if self.is_stopping:
+                await self._watcher.leave()
         with self._lock:
-            more = min(self._free, self._most_at_once - 1)
-            self._free -= more
-        return 1 + more
+            self._free += 1
+            self._at_hand.add(self._watcher)
+        if self.is_stopping:
+            self._alert()
 
     async def _is_idle(self) -> bool:
         if monotonic() < self._idle_check_at:
@@ -328,8 +338,3 @@ class Dispatcher:
     def _run_out(self, reason: str) -> None:
         self.ran_out, self.is_stopping = reason, True
         self._alert()
-
-    async def _sit_out(self, seconds: float, has_acks: bool) -> None:
-        until = monotonic() + seconds
-        while (left := until - monotonic()) > 0 and not self.is_over and (has_acks or not self.is_stopping):
-            await self._address.source.driver.sleep(min(left, _SLICE))

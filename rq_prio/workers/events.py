@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 from typing import Any
 
@@ -17,6 +18,14 @@ FIELDS = ("event", "queue", "key", "attempt", "seconds")
 def items_of(job: Any) -> list[StoredItem]:
     """A job is what one call of the handler gets: an item, or a batch."""
     return job if isinstance(job, list) else [job]
+
+
+def without_our_frames(error: BaseException) -> BaseException:
+    """Makes the traceback begin in the user's code."""
+    trace = error.__traceback__
+    while trace and (trace.tb_frame.f_globals.get("__package__") or "").partition(".")[0] in ("rq_prio", "importlib"):
+        trace = trace.tb_next
+    return error.with_traceback(trace)
 
 
 def about_job(level: int, event: str, job: Any, words: str, error: BaseException | None = None, **more: float) -> None:
@@ -37,17 +46,20 @@ class Outage:
 
     def __init__(self, queue: str) -> None:
         self._queue = queue
+        self._lock = threading.Lock()
         self.began: float | None = None
 
     def pause_after(self, error: RqPrioError) -> float:
-        now, began = time.monotonic(), self.began
-        if began is None:
-            began = self.began = now
-            about_worker(logging.WARNING, "outage", self._queue, f"{error} The worker keeps trying.")
-        return min(self._FIRST_PAUSE + (now - began) / 4, self._LONGEST_PAUSE) * random.uniform(0.5, 1)
+        with self._lock:
+            if self.began is None:
+                self.began = time.monotonic()
+                about_worker(logging.WARNING, "outage", self._queue, f"{error} The worker keeps trying.")
+            lasted = time.monotonic() - self.began
+        return min(self._FIRST_PAUSE + lasted / 4, self._LONGEST_PAUSE) * random.uniform(0.5, 1)
 
     def end(self) -> None:
-        began, self.began = self.began, None
+        with self._lock:
+            began, self.began = self.began, None
         if began is not None:
             words = f"Redis is back after {time.monotonic() - began:.1f} s."
             about_worker(logging.WARNING, "recovered", self._queue, words)

@@ -1,9 +1,10 @@
 """Finding a handler, telling its kind, and wrapping it."""
 
 import functools
+import importlib
 import inspect
 import logging
-import pkgutil
+import operator
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -43,7 +44,8 @@ def checked(handler: Any) -> Handler:
 
 def load(name: str) -> Handler:
     """From `module:function`. Whatever importing the module raises comes through."""
-    return checked(pkgutil.resolve_name(name))
+    module, _, attributes = name.partition(":")
+    return checked(operator.attrgetter(attributes)(importlib.import_module(module)))
 
 
 @contextmanager

@@ -34,12 +34,17 @@ class Stage(enum.IntEnum):
     """It is stopping in good order. Its remaining items are not to blame, but for those that timed out."""
     RAN_OUT = 3
     REFUSED = 4
-    """It cannot work, has logged why, and another would fare no better."""
+    """Redis has refused it, and would refuse another."""
 
 
 class Leases(NamedTuple):
     tokens: list[bytes]
     timed_out: set[bytes]
+
+
+def key_of(token: bytes) -> str:
+    """A token is nine bytes and then an item's id."""
+    return token[9:].partition(b":")[2].decode()
 
 
 class Ledger:

@@ -55,16 +55,18 @@ class Listing:
             await reading.heartbeat(self._address, WorkerStats(*self._facts, 0, []), 0)
 
 
-def _seniority(item: StoredItem) -> int:
-    return item.lease_id or 0
+def _busy_with(items: list[StoredItem]) -> tuple[int, list[str]]:
+    oldest = heapq.nsmallest(_MOST_KEYS, items, lambda item: item.lease_id or 0)
+    return len(items), [item.key for item in oldest]
 
 
 async def keep_listed(listing: Listing, dispatcher: Dispatcher, bell: Bell) -> None:
-    while not dispatcher.is_over:
-        items = dispatcher.snapshot()
-        await listing.report(len(items), [item.key for item in heapq.nsmallest(_MOST_KEYS, items, _seniority)])
-        await bell.wait(_LOOK_EVERY)
-    await listing.withdraw()
+    try:
+        while not dispatcher.is_over:
+            await listing.report(*_busy_with(dispatcher.snapshot()))
+            await bell.wait(_LOOK_EVERY)
+    finally:
+        await listing.withdraw()
 
 
 class LeaseKeeper:
@@ -73,16 +75,22 @@ class LeaseKeeper:
         self._renewed_at = time.monotonic()
 
     async def run(self, bell: Bell) -> None:
-        dispatcher, every = self._dispatcher, min(self._lease / 3, _LONGEST_BETWEEN_RENEWALS)
-        while not dispatcher.is_over:
-            asked_at = time.monotonic()
-            with contextlib.suppress(RqPrioError):
-                if items := dispatcher.snapshot():
-                    await renewal.renew(items)
-                self._renewed_at = asked_at
+        while not self._dispatcher.is_over:
+            await self._renew()
+            await bell.wait(min(self._lease / 3, _LONGEST_BETWEEN_RENEWALS))
+
+    async def _renew(self) -> None:
+        dispatcher, asked_at = self._dispatcher, time.monotonic()
+        if items := dispatcher.snapshot():
+            try:
+                await renewal.renew(items)
+            except RqPrioError as error:
+                dispatcher.outage.pause_after(error)
+                return
+            dispatcher.outage.end()
             for runner in list(dispatcher.runners):
                 runner.tell_handler()
-            await bell.wait(every)
+        self._renewed_at = asked_at
 
     def note_what_ran_out(self) -> None:
         """A worker that cannot reach Redis must assume that others can. A later renewal may prove it wrong."""

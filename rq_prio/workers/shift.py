@@ -11,6 +11,7 @@ from typing import Any
 from rq_prio.errors import RqPrioError
 from rq_prio.operations.address import Address
 from rq_prio.operations.taking import Taker
+from rq_prio.phrases import counted
 from rq_prio.storage import settlements
 from rq_prio.storage.settlements import RELEASE, Ending
 from rq_prio.workers import events, presence
@@ -22,7 +23,7 @@ from rq_prio.workers.options import Options
 _TICK = 0.25
 CLEAN_UP = 1.0
 """How long a handler that is cancelled at the end may take over it."""
-_LAST_CALLS = 0.5  # How long to wait for calls to Redis on which no item depends.
+_LAST_CALLS = 0.4  # How long to wait for calls to Redis on which no item depends.
 _CANCELLING = 5.0  # A task that outlives its timeout by this long has ignored it.
 
 
@@ -113,7 +114,7 @@ class Shift:
         order.give(self._options.grace)
         if running := len(dispatcher.snapshot()):
             grace = max(order.deadline - monotonic(), 0)
-            self._say("stopping", f"Stopping. Items still running: {running}. They have {grace:.0f} s to finish.")
+            self._say("stopping", f"Waiting up to {grace:.0f} s for {counted(running, 'running item')}.")
         while len(dispatcher.held) > self._stuck_items() and (left := order.deadline - monotonic()) > 0:
             await self._bell.wait(min(self._tick(), left))
 
@@ -164,11 +165,12 @@ class Shift:
         dispatcher.give_up_ready()
         if unfinished := [(runner, job) for runner, job in self._running() if not runner.is_cut_short(job)]:
             count = sum(len(events.items_of(job)) for _, job in unfinished)
-            self._say("handing_back", f"Handing back the items that did not finish: {count}.", logging.WARNING)
+            self._say("handing_back", f"Handing back {counted(count, 'unfinished item')}.", logging.WARNING)
         for runner, job in unfinished:
             runner.cut(job, RELEASE)
         await self._wait_for(lambda: not any(runner.interrupt for runner, _ in self._running()), CLEAN_UP)
-        await self._wait_for(lambda: not dispatcher.is_exchanging, _LAST_CALLS)
+        # A reply on its way may bring items, which must go back too.
+        await self._wait_for(lambda: not dispatcher.is_exchanging or bool(dispatcher.outage.began), CLEAN_UP)
 
     async def _hand_back(self) -> None:
         dispatcher = self._dispatcher
@@ -180,11 +182,12 @@ class Shift:
 
         async def settle() -> None:
             with contextlib.suppress(RqPrioError):
-                await Taker(self._address).exchange(unsettled, 0, patience=PATIENCE)
+                if unsettled:
+                    await Taker(self._address).exchange(unsettled, 0, patience=PATIENCE)
+                await dispatcher.leave()
 
-        if unsettled:
-            self._send(settle())
-        await self._wait_for(lambda: not self._under_way, 2 * CLEAN_UP if unsettled else _LAST_CALLS * 0.6)
+        self._send(settle())
+        await self._wait_for(lambda: not self._under_way, 2 * CLEAN_UP if unsettled else _LAST_CALLS)
         if not self._ledger and (stranded := len(dispatcher.snapshot())):
-            words = f"Redis did not answer. Items that return when their leases run out: {stranded}."
+            words = f"Redis did not answer, so {counted(stranded, 'lease')} will have to run out."
             self._say("stranded", words, logging.WARNING)

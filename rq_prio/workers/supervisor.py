@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Literal
@@ -21,7 +22,7 @@ from rq_prio.operations import taking
 from rq_prio.operations.address import Address
 from rq_prio.storage.settlements import RELEASE
 from rq_prio.workers import events, presence, signals
-from rq_prio.workers.ledger import Leases, Ledger, Stage
+from rq_prio.workers.ledger import Leases, Ledger, Stage, key_of
 from rq_prio.workers.lifeline import Lifeline
 from rq_prio.workers.options import Options
 from rq_prio.workers.programs import how_it_ended
@@ -60,19 +61,19 @@ class _Child:
         # Not in the arguments, which every user can see: a URL may hold a password.
         with contextlib.suppress(BrokenPipeError), self._process.stdin as stdin:
             stdin.write(json.dumps([*inherited, self.ledger.worker_id, brief]).encode())
-        self.was_told_to_stop = False
         self.was_killed_for: Literal["timeout", "stop"] | None = None
         self._listing = presence.Listing(address, options, self.ledger.worker_id, self.pid)
         self._is_frozen, self._continued_at = False, -math.inf
+        self._renewal_due = 0.0
         self._ended = threading.Event()
         self.minder = threading.Thread(target=self._mind, name="rq-prio-minder", daemon=True)
         self.minder.start()
 
-    def poll(self) -> int | None:
-        pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
-        if pid and (os.WIFSTOPPED(status) or os.WIFCONTINUED(status)):
+    def note(self, status: int) -> int | None:
+        """Takes what `waitpid` said of it. Returns its exit status, if it has ended."""
+        if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
             self._is_frozen, self._continued_at = os.WIFSTOPPED(status), time.monotonic()
-        elif pid:
+        else:
             self._process.returncode = os.waitstatus_to_exitcode(status)
         return self._process.returncode
 
@@ -80,6 +81,10 @@ class _Child:
     def blocked_for(self) -> float:
         """Time spent stopped by a signal is no fault of a handler."""
         return 0 if self._is_frozen else min(self.ledger.silence, time.monotonic() - self._continued_at)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.ledger.read().tokens)
 
     def send(self, number: signal.Signals) -> None:
         os.kill(self.pid, number)
@@ -94,14 +99,24 @@ class _Child:
 
     def _mind(self) -> None:
         """In a thread of its own, so that the supervisor never waits for Redis."""
-        while not self._ended.wait(self._options.lease / 3):
-            if not self._is_frozen and (tokens := self.ledger.read().tokens):
+        while not self._ended.wait(min(self._options.lease / 3, 1)):
+            if not self._is_frozen:
                 with contextlib.suppress(RqPrioError):
-                    run_blocking(taking.extend(self._address, tokens, self._options.lease))
+                    run_blocking(self._stand_in())
         if self.ledger.stage is not Stage.STARTING:
             with contextlib.suppress(RqPrioError):  # Then the leases run out by themselves.
                 run_blocking(self._end_leases(self.ledger.read()))
         self.ledger.close()
+
+    async def _stand_in(self) -> None:
+        """It renews for a process that seems well too, since that may get too little of the GIL to do it in time."""
+        tokens, is_blocked = self.ledger.read().tokens, self.blocked_for > _BLOCKED_AFTER
+        if not tokens or (not is_blocked and time.monotonic() < self._renewal_due):
+            return
+        self._renewal_due = time.monotonic() + self._options.lease / 4
+        held = list(compress(tokens, await taking.extend(self._address, tokens, self._options.lease)))
+        if is_blocked and self.ledger.stage is Stage.WORKING:
+            await self._listing.report(len(held), [key_of(token) for token in sorted(held)])
 
     async def _end_leases(self, leases: Leases) -> None:
         tokens, timed_out = leases
@@ -134,7 +149,7 @@ class Supervisor:
         self._minders: list[threading.Thread] = []
         self._starts_due = [0.0] * processes
         self._pause = 0.0
-        self._has_worked = self._has_failed = False
+        self._has_worked = self._has_failed = self._has_passed_on_stop = False
         self._deadline, self._beat_at = math.inf, -math.inf
         self._rings = SimpleQueue[None]()
 
@@ -147,8 +162,10 @@ class Supervisor:
             signal.signal(signal.SIGHUP, lambda *_: self._stop(self._options.grace))
         with signals.heard_by(self._on_signal):
             while self._children or self._starts_due:
+                self._pass_on_stop()
                 self._start_those_due()
-                for child in list(self._children):
+                self._reap()
+                for child in self._children:
                     self._look_after(child)
                 with contextlib.suppress(OSError):  # A probe that finds the file stale will say so.
                     self._beat()
@@ -188,22 +205,33 @@ class Supervisor:
     def _say(self, level: int, event: str, words: str) -> None:
         events.about_worker(level, event, self._address.path, words)
 
+    def _pass_on_stop(self) -> None:
+        if self._deadline == math.inf or self._has_passed_on_stop:
+            return
+        self._has_passed_on_stop = True
+        self._starts_due.clear()
+        if not self._has_failed:
+            self._say(logging.INFO, "signalled", "Stopping. A second signal hands running items back at once.")
+        for child in self._children:
+            child.send(signal.SIGTERM)
+
     def _start_those_due(self) -> None:
-        if self._deadline < math.inf:
-            self._starts_due.clear()
         for moment in [moment for moment in self._starts_due if moment <= time.monotonic()]:
             self._starts_due.remove(moment)
             self._children.append(self._new_child())
 
+    def _reap(self) -> None:
+        """Any process, since in a container the orphans of killed handlers come to this one."""
+        with contextlib.suppress(ChildProcessError):
+            while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
+                for child in [child for child in self._children if child.pid == change[0]]:
+                    if (status := child.note(change[1])) is not None:
+                        self._replace(child, status)
+
     def _look_after(self, child: _Child) -> None:
-        if (status := child.poll()) is not None:
-            return self._replace(child, status)
         stage, timeout, overdue = child.ledger.stage, self._options.timeout, time.monotonic() - self._deadline
         self._has_worked = self._has_worked or stage is Stage.WORKING
-        if self._deadline < math.inf and not child.was_told_to_stop:
-            child.was_told_to_stop = True
-            child.send(signal.SIGTERM)
-        if stage is Stage.WORKING and timeout and child.blocked_for > timeout + _BLOCKED_AFTER:
+        if stage is Stage.WORKING and timeout and child.blocked_for > timeout + _BLOCKED_AFTER and child.is_busy:
             self._say(logging.WARNING, "timed_out", f"A handler has blocked process {child.pid} past the timeout.")
             child.kill("timeout")
         elif (
@@ -214,24 +242,23 @@ class Supervisor:
             child.kill("stop")
         elif overdue >= 0 and stage is Stage.WORKING:
             child.send(STOP_AT_ONCE)
-        return None
 
     def _replace(self, child: _Child, status: int) -> None:
         stage, is_stopping = child.ledger.stage, self._deadline < math.inf
         self._children.remove(child)
         self._minders = [minder for minder in (*self._minders, child.minder) if minder.is_alive()]
         child.bury()
-        self._has_worked = self._has_worked or stage not in (Stage.STARTING, Stage.REFUSED)
+        self._has_worked = self._has_worked or stage is not Stage.STARTING
         if is_stopping or stage is Stage.RAN_OUT:
-            return None
+            return
         ending = f"Process {child.pid} {how_it_ended(status)}."
         if stage is Stage.REFUSED or (not self._has_worked and status != -signal.SIGKILL):
             if stage is not Stage.REFUSED:
                 self._say(logging.ERROR, "died", f"{ending} It had not begun to work.")
             self._has_failed = True
-            return self._stop(self._options.grace)
+            self._stop(self._options.grace)
+            return
         self._say(logging.WARNING, "restarted", f"{ending} Starting another.")
         # An item that kills its process backs off by itself, and must not slow the others down.
         self._pause = min(2 * self._pause + _FIRST_PAUSE, _LONGEST_PAUSE) if stage is Stage.STARTING else 0
         self._starts_due.append(time.monotonic() + self._pause)
-        return None

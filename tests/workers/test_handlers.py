@@ -1,0 +1,170 @@
+"""Which handlers, queues and options a worker takes, and what a handler can rely on."""
+
+import asyncio
+import contextvars
+import functools
+import gc
+import subprocess
+import sys
+import weakref
+
+import fakeredis
+import pytest
+
+from rq_prio import AsyncQueue, AsyncWorker, InvalidInput, Queue, Worker
+from tests.support.waiting import wait_until
+
+
+def generator(item):
+    yield
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"queue": "jobs"}, "must be a Queue"),
+        ({"queue": Queue("jobs.*")}, "serves all below"),
+        ({"handler": "tasks:send"}, "must be a function"),
+        ({"handler": lambda: None}, "must take one argument"),
+        ({"handler": generator}, "is a generator"),
+        ({"concurrency": 0}, "concurrency"),
+        ({"concurrency": 2000, "batch": 2000}, "the limit is 1,000,000"),
+        ({"batch": 0}, "batch"),
+        ({"lease": 0}, "lease"),
+        ({"timeout": -1}, "timeout"),
+        ({"grace": "5s"}, "grace"),
+        ({"capacity": {"gpu": "many"}}, "not a quantity"),
+        ({"queue": AsyncQueue("jobs", fakeredis.FakeAsyncRedis())}, "made from a URL"),
+    ],
+)
+def test_bad_input_is_refused_when_the_worker_is_made(arguments, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        Worker(**{"queue": Queue("jobs"), "handler": print} | arguments)
+
+
+async def acks_itself(item, _=None):
+    await item.ack()
+
+
+class AcksItself:
+    async def __call__(self, item):
+        await item.ack()
+
+
+@pytest.mark.parametrize("handler", [acks_itself, functools.partial(acks_itself, _=1), AcksItself()])
+@pytest.mark.parametrize("queue_class", [Queue, AsyncQueue])
+def test_either_worker_runs_an_async_handler_on_either_queue(jobs, url, queue_class, handler):
+    jobs.add()
+    Worker(queue_class("jobs", url), handler, until_idle=True).run()
+    jobs.add()
+    asyncio.run(AsyncWorker(queue_class("jobs", url), handler, until_idle=True).run())
+    assert (jobs.stats().acked, jobs.stats().retried) == (2, 0)
+
+
+def test_a_coroutine_that_nothing_would_run_is_not_acked(jobs):
+    jobs.add(key="k")
+    Worker(jobs, lambda item: acks_itself(item), until_idle=True).run()
+    assert "Make it an `async def`" in jobs.get("k").error
+
+
+def test_both_kinds_work_on_fakeredis():
+    data, seen = fakeredis.FakeServer(), []
+    queue = Queue("jobs", fakeredis.FakeRedis(server=data))
+    queue.add_many([{}] * 10)
+    Worker(queue, seen.append, concurrency=3, until_idle=True).run()
+    queue.add_many([{}] * 10)
+    twin = AsyncQueue("jobs", fakeredis.FakeAsyncRedis(server=data))
+    asyncio.run(AsyncWorker(twin, seen.append, concurrency=3, until_idle=True).run())
+    assert len(seen) == queue.stats().acked == 20
+
+
+def test_each_item_starts_from_the_context_of_the_run_and_keeps_its_own(kind, jobs):
+    jobs.add_many({"payload": number} for number in range(20))
+    variable, seen = contextvars.ContextVar("variable", default=None), []
+
+    async def handle(item):
+        before = variable.get()
+        variable.set(item.payload)
+        if item.payload % 2:
+            await kind.sleep(0.001)
+        seen.append((before, variable.get() == item.payload))
+
+    kind.drain(handle, concurrency=3)
+    assert seen == [(None, True)] * 20
+
+
+def test_cancellations_stay_with_the_item_that_met_them(jobs):
+    jobs.configure(max_attempts=1)
+    jobs.add_many({"key": key} for key in ("hangs", "own timeout", "cancelled inside", "cancels itself", "fine"))
+
+    async def handle(item):
+        assert not asyncio.current_task().cancelling()
+        if item.key == "own timeout":
+            with pytest.raises(TimeoutError):
+                async with asyncio.timeout(0.01):
+                    await asyncio.sleep(60)
+        if item.key == "cancelled inside":
+            (inner := asyncio.Future()).cancel()
+            await inner
+        if item.key == "cancels itself":
+            asyncio.current_task().cancel()
+        await asyncio.sleep(60 if item.key == "hangs" else 0)
+
+    Worker(jobs, handle, timeout=0.3, until_idle=True).run()
+    assert {item.key for item in jobs.dead()} == {"hangs", "cancelled inside", "cancels itself"}
+    assert jobs.stats().acked == 2
+
+
+def test_a_task_ends_with_the_handler_that_waited_in_it(jobs):
+    jobs.add_many([{}] * 5)
+    tasks = []
+
+    async def handle(item):
+        for earlier in tasks:
+            earlier.cancel()
+        tasks.append(asyncio.current_task())
+        await asyncio.sleep(0)
+
+    Worker(jobs, handle, until_idle=True).run()
+    assert jobs.stats().acked == len(set(tasks)) == 5
+
+
+@pytest.mark.parametrize("concurrency", [1, 40])
+def test_an_idle_worker_keeps_no_item_alive(kind, jobs, concurrency):
+    jobs.add_many([{}] * 200)
+    seen = []
+
+    async def handle(item):
+        seen.append(weakref.ref(item))
+        await kind.sleep(0)
+
+    kind.start(handle, concurrency=concurrency)
+    wait_until(lambda: jobs.stats().acked == 200)
+    wait_until(lambda: gc.collect() >= 0 and not any(item() for item in seen), 5)
+
+
+TRACED = """
+import sys
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from rq_prio import Queue, Worker
+
+def plain(item):
+    seen.append(trace.get_current_span().get_span_context().trace_id)
+
+async def tasks(item):
+    plain(item)
+
+trace.set_tracer_provider(TracerProvider())
+queue = Queue("jobs", sys.argv[1])
+for handler in plain, tasks:
+    seen = []
+    with trace.get_tracer("test").start_as_current_span("request") as span:
+        queue.add()
+    Worker(queue, handler, until_idle=True).run()
+    print(seen == [span.get_span_context().trace_id])
+"""
+
+
+def test_a_handler_continues_the_trace_of_the_add(url):
+    assert subprocess.check_output([sys.executable, "-c", TRACED, url], text=True).split() == ["True", "True"]

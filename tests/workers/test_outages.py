@@ -1,0 +1,114 @@
+"""Workers whose Redis goes away."""
+
+import threading
+
+import pytest
+
+from rq_prio import Queue, ServerRefused
+from tests.support.proxy import Proxy
+from tests.support.servers import RedisServer
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server) as made:
+        yield made
+
+
+def logged(caplog, event):
+    return [record for record in caplog.records if getattr(record, "event", None) == event]
+
+
+def test_work_that_ends_in_an_outage_is_acked_afterwards_with_one_log_line_at_each_end(kind, caplog):
+    with RedisServer("--appendonly", "yes", "--appendfsync", "always") as server, Queue("jobs", server.url) as jobs:
+        jobs.add_many([{}] * 3)
+        runs, go = [], threading.Event()
+
+        async def handle(item):
+            runs.append(item.key)
+            await kind.until(go.is_set)
+
+        kind.start(handle, url=server.url, concurrency=2)
+        wait_until(lambda: len(runs) == 2)
+        server.kill()
+        go.set()
+        wait_until(lambda: logged(caplog, "outage"))
+        server.start()
+        wait_until(lambda: jobs.stats().acked == 3)
+        kind.end()
+    assert len(runs) == 3
+    assert len(logged(caplog, "outage")) == len(logged(caplog, "recovered")) == 1
+
+
+def test_a_blocked_worker_gets_what_was_added_while_it_was_cut_off_and_later_items(kind, server, proxy, jobs):
+    kind.start(lambda item: kind.sleep(0), url=proxy.url)
+    for round_ in range(3):
+        channels = set(server.admin.pubsub_channels())
+        with proxy.outage():
+            jobs.add()
+        wait_until(lambda: jobs.stats().acked == round_ + 1)  # noqa: B023
+        wait_until(lambda: set(server.admin.pubsub_channels()) - channels)  # noqa: B023
+    jobs.add()
+    wait_until(lambda: jobs.stats().acked == 4)
+
+
+def test_a_handler_cut_off_for_longer_than_its_lease_is_told_and_that_is_logged(kind, proxy, jobs, caplog):
+    jobs.add(key="k")
+    runs = []
+
+    async def handle(item):
+        runs.append(item)
+        await kind.until(lambda: False)
+
+    kind.start(handle, url=proxy.url, lease=0.4)
+    wait_until(lambda: runs)
+    with proxy.outage():
+        wait_until(lambda: runs[0].lost and logged(caplog, "outage"))
+        assert jobs.pop(5).attempt == 2
+    wait_until(lambda: logged(caplog, "recovered"))
+    assert runs[0].lost
+
+
+def test_lost_replies_lose_and_repeat_nothing(kind, proxy, jobs):
+    jobs.add_many({"payload": number} for number in range(300))
+    seen = []
+
+    async def handle(item):
+        seen.append(item.payload)
+        if item.payload % 40 == 0:
+            proxy.drop_replies(2)
+
+    kind.drain(handle, url=proxy.url, concurrency=4)
+    assert sorted(seen) == list(range(300)) and proxy.dropped_replies >= 8
+
+
+def test_it_starts_and_stops_in_an_outage(kind, proxy, caplog):
+    with proxy.outage():
+        worker = kind.start(lambda item: kind.sleep(0), url=proxy.url, grace=600)
+        wait_until(lambda: logged(caplog, "outage"))
+        worker.stop()
+        worker.ended.result(5)
+
+
+def test_a_stop_in_an_outage_waits_within_the_grace_period_to_ack(kind, proxy, jobs, caplog):
+    jobs.add()
+    runs, go = [], threading.Event()
+
+    async def handle(item):
+        runs.append(item)
+        await kind.until(go.is_set)
+
+    worker = kind.start(handle, url=proxy.url)
+    wait_until(lambda: runs)
+    with proxy.outage():
+        worker.stop()
+        go.set()
+        wait_until(lambda: logged(caplog, "outage"))
+    worker.ended.result(10)
+    assert jobs.stats().acked == 1
+
+
+def test_a_refusal_that_waiting_cannot_mend_ends_the_run(kind, server):
+    worker = kind.start(lambda item: kind.sleep(0), url=server.url_for("nobody", "wrong"))
+    assert isinstance(worker.ended.exception(10), ServerRefused)
