@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypedDict, Unpack, overload
 
 from rq_prio import units
@@ -67,6 +68,14 @@ class Handle(Generic[ItemT]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path} in {self._address.source}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A queue goes to another process as its arguments."""
+        address = self._address
+        if address.source.client is not None:
+            raise TypeError("A queue that was given a client cannot be pickled. Give it a URL.")
+        options = {"prefix": address.prefix, "clock": address.clock, **address.durability._asdict()}
+        return partial(type(self), **options), (self.path, address.source.url)
 
     @property
     def path(self) -> str:

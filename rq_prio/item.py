@@ -42,8 +42,10 @@ async def _end_block(item: StoredItem, error: BaseException | None) -> None:
     if error is None:
         return await _settle(item, settlements.ACK)
     try:
-        # An interrupt or a cancellation is not the item's fault.
-        await _settle(item, settlements.retry(error=error) if isinstance(error, Exception) else settlements.RELEASE)
+        if isinstance(error, Exception):
+            await _settle(item, settlements.retry(error=error))
+        else:  # An interrupt or a cancellation is not the item's fault.
+            await item._origin.address.source.driver.see_through(_settle(item, settlements.RELEASE))
     except RqPrioError as failure:  # The block's own exception matters more.
         log.warning("Could not hand back %r: %s", item.key, failure)
 

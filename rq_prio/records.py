@@ -39,6 +39,12 @@ class _Record:
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
+    def __contains__(self, name: str) -> bool:
+        return name in vars(self)
+
+    def keys(self) -> list[str]:
+        return list(vars(self))
+
 
 @dataclass(frozen=True)
 class Explanation(_Record):

@@ -23,6 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _TIMEOUT = 5.0
+_cleanups: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, R]) -> R:
@@ -133,6 +134,10 @@ class BlockingDriver:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
+    async def see_through(self, cleanup: Coroutine[Any, Any, None]) -> None:
+        """Runs it to its end even if the caller is cancelled again, as anyio does on every turn of the loop."""
+        await cleanup
+
     async def connect(self, url: str | None) -> Any:
         return urls.connect(url or local.ensure_running())
 
@@ -159,6 +164,11 @@ class AsyncioDriver(BlockingDriver):
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+    async def see_through(self, cleanup: Coroutine[Any, Any, None]) -> None:
+        _cleanups.add(task := asyncio.create_task(cleanup))
+        task.add_done_callback(_cleanups.discard)
+        await asyncio.shield(task)
 
     async def connect(self, url: str | None) -> Any:
         return await urls.connect_async(url or await asyncio.to_thread(local.ensure_running))

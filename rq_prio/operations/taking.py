@@ -10,7 +10,7 @@ from typing import Any, Generic
 
 from rq_prio import units
 from rq_prio.connection.delivery import PATIENCE, persist
-from rq_prio.connection.link import Caller
+from rq_prio.connection.link import Caller, Link
 from rq_prio.connection.listener import Listener
 from rq_prio.errors import QueueClosed, RqPrioError, Unavailable
 from rq_prio.operations.address import DEFAULT_LEASE, Address, ItemT
@@ -108,7 +108,7 @@ class Taker(Generic[ItemT]):
         taken: list[ItemT] = []
         if will_wait and not self._listener:
             self._listener = Listener.idle(link, self.address.keys[0])
-        caller = link.take_caller()
+        caller, is_interrupted = link.take_caller(), False
         try:
             while True:
                 reply, items = await self._call(
@@ -135,17 +135,20 @@ class Taker(Generic[ItemT]):
                 return taken
             raise
         except BaseException:
-            await self._hand_back(caller, taken)
+            is_interrupted = True
+            await link.driver.see_through(self._hand_back(link, caller, taken))
             raise
         finally:
-            link.return_caller(caller)
+            if not is_interrupted:
+                link.return_caller(caller)
 
-    async def _hand_back(self, caller: Caller, taken: list[ItemT]) -> None:
+    async def _hand_back(self, link: Link, caller: Caller, taken: list[ItemT]) -> None:
         unsettled = [(item, settlements.RELEASE) for item in taken]
         with contextlib.suppress(RqPrioError):  # Then the leases run out by themselves.
             while unsettled or caller.unread:
                 reply, _ = await self._call(caller, unsettled, 0, False, patience=0)
                 unsettled, caller.unread = unsettled[len(reply[1]) :], None
+        link.return_caller(caller)
 
     async def wait(self, longest: float = math.inf) -> bool:
         """Returns True when another exchange is worth making, or False after `longest`. It may be cancelled."""
@@ -180,12 +183,15 @@ async def pop_many(taker: Taker[ItemT], count: Any, timeout: units.Duration | No
             if taker.is_closed and not items:
                 raise QueueClosed(f"The queue {taker.address.path} is closed and drained.")
             if items or left <= 0:
-                return items
+                break
             await taker.wait(max(deadline - time.monotonic(), 0))
             # A pop that is already waiting should outlast a failover.
             left, patience = deadline - time.monotonic(), 2 * PATIENCE
-    finally:
-        await taker.leave()
+    except BaseException:
+        await taker.address.source.driver.see_through(taker.leave())
+        raise
+    await taker.leave()
+    return items
 
 
 async def settle(address: Address[Any], unsettled: Sequence[Settlement]) -> None:

@@ -31,6 +31,8 @@ def check_prefix(prefix: Any) -> str:
 
 
 def check_path(path: Any) -> str:
+    if isinstance(path, str) and "://" in path:  # It is not quoted, since it may hold a password.
+        raise InvalidInput("A URL was given in place of the queue name. The name comes first: Queue('jobs', url).")
     if not isinstance(path, str) or not _PATH.fullmatch(path):
         raise InvalidInput(
             f"{shown(path)} is no queue name. Use letters, digits, _ - and :, with single dots between levels."

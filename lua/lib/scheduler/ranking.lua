@@ -99,7 +99,7 @@ end
 
 local function join(contender, shape, priority)
   local parent = contender.parent
-  local start = virtual_time.for_newcomer(parent, priority, function(of_any_shape)
+  local start = virtual_time.for_newcomer(contender, priority, function(of_any_shape)
     if not of_any_shape then return leading_time(parent, shape, priority) end
     local least
     for other in pairs(parent.slots) do
@@ -108,7 +108,6 @@ local function join(contender, shape, priority)
     end
     return least
   end)
-  start = math.max(virtual_time.of(contender, priority) or 0, start)
   virtual_time.set(contender, priority, start)
   return start
 end

@@ -79,6 +79,8 @@ function usage.finish(item, ended, actual_cost)
   local correction = resources.seats(item) * duration + cooldown_work - item.estimate
   if correction ~= 0 then virtual_time.correct(flow, item.priority, correction) end
   if actual_cost then spend(flow, actual_cost - resources.cost(item)) end
+  -- Until now the quantum rested on a guess.
+  if flow.parent.estimate == 0 then flow.parent.quantum = 0 end
   learn(flow, duration)
   learn(flow.parent, duration)
   if cooldown > 0 then

@@ -8,6 +8,10 @@ local virtual_time = {}
 local ONE_LEVEL, ENTRY_SIZE, LEVELS_KEPT = 2 ^ 32, 16, 8
 -- Refunds can put a contender behind the clock. It keeps that credit for so many of its own items at most.
 local MOST_CREDIT = 32
+-- A step this much of an item stays ahead of whoever has had a whole one.
+local NEARLY = 0.999
+-- One that comes back starts just past the clock, which tells it from one that is new.
+local JUST_PAST = 1e-4
 local unpack_record = binary.unpack
 
 local function find(list, level)
@@ -44,15 +48,18 @@ function virtual_time.set(contender, priority, time)
   contender.times = with(contender.times, select(2, find(contender.times, level)), level, time)
 end
 
--- Where a contender that becomes eligible starts: just short of one small item past the clock. That puts it ahead
--- of whoever was served last, and still moves the clock on, so that a stream of newcomers starves nobody.
+-- Where a contender that becomes eligible starts: at the clock, or with its debt if it has one.
 -- `leader` is the time of the first rival, for a level whose clock is not kept or does not apply.
-function virtual_time.for_newcomer(parent, priority, leader)
+function virtual_time.for_newcomer(contender, priority, leader)
+  local parent, own = contender.parent, virtual_time.of(contender, priority)
   local clock = find(parent.clocks, level_of(parent, priority))
-  -- Shapes that go to different hosts advance at different speeds.
-  if clock and parent.shapes > 1 then clock = math.min(clock, leader() or clock) end
-  if not clock then return leader() or leader(true) or parent.newest_time + parent.quantum end
-  return clock + parent.quantum * 0.999
+  local start = clock and clock + (own and JUST_PAST or 0) or leader() or leader(true)
+    or parent.newest_time + parent.quantum
+  -- Shapes that go to different hosts advance at different speeds. A slow one has no clock to move on, so there
+  -- a new contender goes behind the first.
+  local first = clock and parent.shapes > 1 and leader()
+  if first and first < clock then start = own and first or first + parent.quantum * NEARLY end
+  return math.max(own or 0, start)
 end
 
 -- Whether no sibling waits for any of the shapes that the contender is ranked for.
@@ -96,12 +103,14 @@ local function charge(contender, parent, priority, step)
   local earliest = clock and clock - MOST_CREDIT * step or start
   if start < earliest and (parent.shapes == 1 or has_no_rival(contender)) then start = earliest end
   contender.times = with(contender.times, position, level, start + step)
-  if clock_position ~= 1 or start > clock then
-    parent.clocks = with(parent.clocks, clock_position, level, math.max(clock or start, start))
-  end
-  if start > parent.newest_time then parent.newest_time = start end
   -- The quantum follows the smallest recent items, so that one long item does not hold a newcomer back.
   parent.quantum = parent.quantum > 0 and step > 2 * parent.quantum and 2 * parent.quantum or step
+  -- New contenders start at the clock. If serving one did not move it on, a stream of them would starve the rest.
+  local reached = start == (clock or start) and start + parent.quantum * NEARLY or start
+  if clock_position ~= 1 or reached > clock then
+    parent.clocks = with(parent.clocks, clock_position, level, math.max(clock or reached, reached))
+  end
+  if start > parent.newest_time then parent.newest_time = start end
 end
 
 local function correct(contender, parent, priority, step)
