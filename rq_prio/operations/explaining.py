@@ -90,7 +90,7 @@ def _no_room(figures: _Figures) -> str:
 
 
 def _no_host(figures: _Figures) -> str:
-    others = f", and no other of the {figures['hosts']:,} live hosts could hold it" if figures["hosts"] > 1 else ""
+    others = f", and no other of the {figures['hosts']:,} hosts looked at could hold it" if figures["hosts"] > 1 else ""
     return f"{_need(figures)}, but {_holder(figures)} has {_amount(figures, 'limit')} in all{others}."
 
 

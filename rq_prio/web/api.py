@@ -102,8 +102,8 @@ class Api:
     async def search(self, request: Request) -> Response:
         """Looks a key up in a queue and in those below it."""
         queue, key = self._queue(request), request.query_params.get("key", "")
-        below, is_complete = await self._survey.below([queue.path])
-        found = [_item(item) for each in below if (item := await queue.at(each.queue).get(key))]
+        paths, is_complete = await self._survey.paths_from([queue.path])
+        found = [_item(item) for path in paths if (item := await queue.at(path).get(key))]
         return JSONResponse({"items": found, "cursor": None, "is_partial": not is_complete})
 
     async def item(self, request: Request) -> Response:

@@ -44,25 +44,27 @@ class Survey:
             paths += [child.queue for child in page]
         return paths
 
-    async def below(self, tops: Iterable[str]) -> Queues:
-        """Goes level by level, so that a queue which is left out still counts in its ancestors."""
-        found: list[Stats] = []
-        unread = deque(tops)
-        while unread and len(found) < MOST_QUEUES:
-            stats = await reading.summary(self._address.at(unread.popleft()))
-            if stats.exists:
-                found.append(stats)
-                unread += await self._children(stats.queue, MOST_QUEUES + 1 - len(found) - len(unread))
-        return Queues(sorted(found, key=lambda stats: stats.queue.split(".")), not unread)
+    async def paths_from(self, tops: Iterable[str]) -> tuple[list[str], bool]:
+        """Those and the queues below them, and whether that is all.
+
+        It goes level by level, so that a queue which is left out still counts in its ancestors.
+        """
+        paths = list(tops)
+        for path in paths:
+            if len(paths) > MOST_QUEUES:
+                break
+            paths += await self._children(path, MOST_QUEUES + 1 - len(paths))
+        return sorted(paths[:MOST_QUEUES], key=lambda path: path.split(".")), len(paths) <= MOST_QUEUES
 
     async def read(self) -> Queues:
         if (began := time.monotonic()) >= self._next_scan:
             self._roots = await reading.trees(self._address.source, self._address.prefix)
             took = time.monotonic() - began
             self._next_scan = began + min(took / _SCANNING_SHARE, 60) if took > 0.1 else began
-        queues = await self.below(self._roots)
-        self._remember(queues.stats)
-        return queues
+        paths, is_complete = await self.paths_from(self._roots)
+        found = [stats for path in paths if (stats := await reading.summary(self._address.at(path))).exists]
+        self._remember(found)
+        return Queues(found, is_complete)
 
     def _remember(self, queues: list[Stats]) -> None:
         if time.monotonic() < self._sampled_at + _LEAST_GAP:

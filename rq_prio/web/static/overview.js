@@ -78,7 +78,8 @@ function flowsCard(stats) {
 
 function workersCard(stats) {
   const rows = stats.workers.map((worker) => [
-    el("bdi.clip", { title: worker.id }, `${worker.host ?? worker.hostname}:${worker.pid}`), el("span.muted", worker.queue), `${worker.busy} / ${worker.concurrency}`,
+    el("bdi.clip", { title: worker.id }, `${worker.host ?? worker.hostname}:${worker.pid}`),
+    el("span.muted", worker.queue), `${worker.busy} / ${worker.concurrency}`,
     el("div.keys", worker.running.slice(0, 2).map((key) =>
       el("a.key.clip", { href: link({ queue: worker.queue, tab: "items", search: key }) }, key))),
   ]);
@@ -88,7 +89,8 @@ function workersCard(stats) {
 
 function hostsCard(stats) {
   const rows = stats.hosts.map((host) => [el("bdi.clip", host.name), figure(host.running), quotaBars(host.used, host.capacity)]);
-  return rows.length > 0 && card("Hosts", el("span.muted", count(stats.host_count)), table(["Host", ">Running", "Use of capacity"], rows));
+  const headers = ["Host", ">Running", "Use of capacity"];
+  return rows.length > 0 && card("Hosts", el("span.muted", count(stats.host_count)), table(headers, rows));
 }
 
 export function queueView(stats, listing) {
