@@ -183,7 +183,8 @@ queue = rq_prio.Queue("q", sys.argv[1])
 try:
     with queue.pop():
         print("working", flush=True)
-        time.sleep(60)
+        while True:  # A signal that comes just before a sleep begins does not end it.
+            time.sleep(0.05)
 except KeyboardInterrupt:
     stats = queue.stats()
     print("interrupted", stats.ready, stats.leased)
