@@ -21,7 +21,7 @@ from rq_prio.cli.progress import progress
 from rq_prio.cli.tables import show, table
 from rq_prio.connection import local
 
-_BACKLOG, _LATECOMERS, _CONSUMERS = 1500, 20, 4
+_BACKLOG, _LATECOMERS, _CONSUMERS = 1000, 20, 4
 _WORK_SECONDS, _LEASE_SECONDS, _PATIENCE_SECONDS = 0.005, 1, 60
 _KINDS = {
     "backlog": (_BACKLOG, "one tenant's, added first"),

@@ -1,10 +1,11 @@
 """How a command ends: an exit status and a sentence, with no traceback for what a user can cause."""
 
+import io
 import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from rq_prio.cli.output import note, safe
@@ -25,7 +26,8 @@ def _leave(status: int, message: str) -> NoReturn:
 
 def _abandon_stdout() -> None:
     """Or Python would try to flush it again on the way out, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with suppress(io.UnsupportedOperation):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-_BINARY_SUFFIXES = [(f"{letter}i", 1024**power) for power, letter in enumerate("KMGTP", 1)][::-1]
+from rq_prio.phrases import quantity
 
 
 def duration(seconds: float) -> str:
@@ -14,14 +14,6 @@ def duration(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     return f"{days}d{hours:02}h" if days else f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
-
-
-def quantity(amount: float) -> str:
-    """Exact: with a suffix such as Gi only where two decimals hold it."""
-    for suffix, size in _BINARY_SUFFIXES:
-        if amount >= size * (16 if suffix == "Ki" else 1) and amount % (size // 4) == 0:
-            return f"{amount / size:.15g}{suffix}"
-    return f"{amount:.16g}"
 
 
 def resources(amounts: Mapping[str, float]) -> str:

@@ -3,8 +3,9 @@
 import click
 
 from rq_prio.cli.context import open_existing_queue
-from rq_prio.cli.output import counted, note
+from rq_prio.cli.output import note
 from rq_prio.cli.parameters import confirm, queue_argument, recursive_option, yes_option
+from rq_prio.phrases import counted
 
 
 @click.command()

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rq_prio.cli import figures
 from rq_prio.cli.context import open_queue, open_queue_or_all
 from rq_prio.cli.output import note, print_json
 from rq_prio.cli.parameters import json_option, optional_queue_argument
+from rq_prio.phrases import quantity
 from rq_prio.records import Stats
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _branches(paths: list[str]) -> Iterator[str]:
 
 
 def _amount(amounts: dict[str, float], resource: str) -> str | None:
-    return figures.quantity(amounts[resource]) if resource in amounts else None
+    return quantity(amounts[resource]) if resource in amounts else None
 
 
 @click.command()
@@ -100,7 +100,7 @@ def tree(path: str | None, as_json: bool) -> None:
         for resource in resources:
             used, full = node.used.get(resource, 0), (node.guaranteed | node.effective_max).get(resource)
             limits = _amount(node.guaranteed, resource), _amount(node.max, resource)
-            rows.append([*counts, resource, figures.quantity(used), *limits, bar(used, full)])
+            rows.append([*counts, resource, quantity(used), *limits, bar(used, full)])
             counts = [_continued(branch), " ", " "]
         if not resources:
             rows.append(counts)
@@ -136,7 +136,7 @@ def hosts(path: str | None, as_json: bool) -> None:
         names: list[Cell] = [host.name, root, host.running]
         for resource, capacity in sorted(host.capacity.items()):
             used = host.used.get(resource, 0)
-            rows.append([*names, resource, figures.quantity(used), figures.quantity(capacity), bar(used, capacity)])
+            rows.append([*names, resource, quantity(used), quantity(capacity), bar(used, capacity)])
             names = [" "] * 3
         if not host.capacity:
             rows.append(names)

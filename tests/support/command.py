@@ -6,6 +6,10 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from click.testing import CliRunner
+
+from rq_prio.cli.group import rqprio
+
 RQPRIO = [sys.executable, "-m", "rq_prio"]
 
 
@@ -46,4 +50,10 @@ class Command:
         result = Result(process.returncode, *((stream or b"").decode() for stream in output))
         assert result.status == status, result
         assert "in exit_statuses" not in result.stderr and "in main\n" not in result.stderr, result.stderr
+        return result
+
+    def in_process(self, *arguments, stdin=b"", status=0):
+        ended = CliRunner().invoke(rqprio, list(map(str, arguments)), stdin, self.env, catch_exceptions=False)
+        result = Result(ended.exit_code, ended.stdout, ended.stderr)
+        assert result.status == status, result
         return result

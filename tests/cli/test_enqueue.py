@@ -1,0 +1,163 @@
+import json
+import math
+from datetime import UTC, datetime
+
+import pytest
+from msgpack import ExtType
+
+from rq_prio.storage.json_payloads import from_json_value, to_json_value
+
+CSV = 'key,priority,to,subject\n007,5,zoë@example.org,"Hello, world"\n008,-3,bob@example.org,It\'s 010\n'
+CSV_ITEMS = [
+    ("007", 5, {"to": "zoë@example.org", "subject": "Hello, world"}),
+    ("008", -3, {"to": "bob@example.org", "subject": "It's 010"}),
+]
+
+
+def contents(queue):
+    return [(item.key, item.priority, item.payload) for item in queue.items()]
+
+
+@pytest.fixture
+def load(run, tmp_path):
+    def load(name, content, *options, status=0):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return run("enqueue", "jobs", "--from", tmp_path / name, *options, status=status)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("arguments", "payload"),
+    [
+        (['{"a": [1]}'], {"a": [1]}),
+        (["007"], "007"),
+        (["7", "--as", "json"], 7),
+        (["[draft]", "--as", "text"], "[draft]"),
+        (['{"$bytes": "/wA="}'], b"\xff\0"),
+        ([], None),
+    ],
+)
+def test_a_payload_is_json_if_it_starts_like_it_and_the_key_is_printed(run, jobs, arguments, payload):
+    key = run("enqueue", "jobs", *arguments).stdout.strip()
+    assert jobs.get(key).payload == payload
+
+
+def test_every_field_of_add_is_an_option(run):
+    options = "--key k -p -4 --at 2099-01-01T02:00+02:00 --ttl 1h --flow f --seats 2 --cost 2.5 --cooldown 500ms"
+    run("enqueue", "jobs", *options.split(), "--cooldown-seats", 1, "--resources", "gpu=0.5, memory=1Ki")
+    expected = {"priority": -4, "ready_at": 4070908800, "ttl": 3600, "flow": "f", "seats": 2, "cost": 2.5}
+    expected |= {"cooldown": 0.5, "cooldown_seats": 1, "resources": {"gpu": 0.5, "memory": 1024}}
+    shown = run("get", "jobs", "k").json
+    assert {name: shown[name] for name in expected} == expected
+    assert run("enqueue", "jobs", "-k", "k", "--if-exists", "keep", "--json").json == {"key": "k", "outcome": "kept"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["{broken"], 1, "--as text"),
+        (["[NaN]"], 1, "JSON has no NaN"),
+        (["[" * 5000], 1, "too deep"),
+        (['{"$bytes": "!"}'], 1, "not a valid $bytes"),
+        (["--priority", 2**31], 1, "priority must be"),
+        (["--delay", "soon"], 2, "not a duration"),
+        (["--at", "2030-01-31 09:00"], 2, "no time zone"),
+        (["--at", "20300131"], 2, "not a moment"),
+        (["--delay", "1", "--at", "0"], 2, "not both"),
+        (["--resources", "gpu"], 2, "gpu=4"),
+        (["x", "--from", "-"], 2, "come from the file"),
+        (["--from", "missing.csv"], 1, "missing.csv: No such file"),
+    ],
+)
+def test_bad_input_is_named_and_adds_nothing(run, jobs, arguments, status, cause):
+    assert cause in run("enqueue", "jobs", *arguments, status=status).stderr
+    assert len(jobs) == 0
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        [b"\xff", datetime(2030, 1, 31, 9, 0, 0, 7, UTC), math.nan, -math.inf, ExtType(5, b"\0"), 1.0, 2**64 - 1],
+        {1: "one", None: b"", b"k": {"$bytes": "only looks like a tag"}},
+        {"$map": [[1, 2]]},
+        {"$bytes": 1, "other": 2},
+    ],
+)
+def test_every_payload_has_a_json_spelling_that_loses_nothing(payload):
+    assert repr(from_json_value(json.loads(json.dumps(to_json_value(payload), allow_nan=False)))) == repr(payload)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        CSV.encode("utf-8-sig"),
+        CSV.encode("utf-16"),
+        CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace(",", ";").replace("; ", ", "),
+        CSV.replace(",", "\t").replace("\t ", ", "),
+        CSV.replace("key,priority", "Key , PRIORITY"),
+        "\n,,,\n" + CSV.replace("\n", "\n,,,\n\n"),
+        "Mails for March,,,\n\n" + CSV,
+        "sep=,\n" + CSV,
+        CSV.replace("\n", ",\n"),
+        CSV + CSV.partition("\n")[0],
+    ],
+)
+def test_csv_as_people_save_it_gives_the_same_items(load, jobs, content):
+    assert load("mails.csv", content).stdout == "2 added\n"
+    assert contents(jobs) == CSV_ITEMS
+
+
+def test_an_older_encoding_is_read_when_it_is_named(load, jobs):
+    assert "line 2: it is not utf-8" in load("mails.csv", CSV.encode("cp1252"), status=1).stderr
+    load("mails.csv", CSV.encode("cp1252"), "--encoding", "windows-1252")
+    assert contents(jobs) == CSV_ITEMS
+
+
+def test_stdin_may_hold_csv_and_a_payload_column_is_read_like_the_argument(run, jobs):
+    run("enqueue", "jobs", "--from", "-", stdin='key,payload\na,"{""n"": 1}"\nb,"two\nlines"\n')
+    assert contents(jobs) == [("a", 0, {"n": 1}), ("b", 0, "two\nlines")]
+
+
+def test_options_are_the_defaults_of_every_line(load, jobs):
+    lines = '{"key": "a"}\r\n\r\n{"key": "b", "priority": 1, "at": "2099-01-01T00:00Z"}\r\n{"key": "a"}'
+    assert load("x.jsonl", lines.encode("utf-16"), "-p", 7, "--delay", "1h").stdout == "2 added, 1 merged\n"
+    assert (jobs.get("a").priority, jobs.get("a").state) == (7, "delayed")
+    assert (jobs.get("b").priority, jobs.get("b").ready_at) == (1, 4070908800)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("x.jsonl", "{}\n" * 1200 + "\n{oops}\n", "line 1202: it is not valid JSON"),
+        ("x.jsonl", '{}\n{"priorty": 1}\n', "line 2: 'priorty' is no field"),
+        ("x.jsonl", '{"key": "a", "key": "b"}\n', "line 1: 'key' is given twice"),
+        ("x.json", "[\n{}\n]", "one object on one line"),
+        ("x.jsonl", "hello\n", "line 1"),
+        ("x.csv", 'key,priority\n"a\nb",1\nc,high\n', "line 4: priority: 'high'"),
+        ("x.csv", "key;priority\na;1.000\n", "line 2: priority: '1.000'"),
+        ("x.csv", "key;cost\na;1,5\n", "line 2: cost: '1,5'"),
+        ("x.csv", "key,at\na,47514\n", "line 2: at: '47514'"),
+        ("x.csv", "key,to\na,b,c\n", "line 2: the header has 2 columns"),
+        ("x.csv", 'key,to\na,"b\nc,d\n', "line 2: its quotes"),
+        ("x.csv", "key,Key\na,b\n", "two columns are named 'key'"),
+        ("x.csv", "key,payload,to\na,b,c\n", "'to' is no field"),
+        ("x.csv", "007,ada@example.org\n008,bob@example.org\n", "must name the columns"),
+        ("x.csv", "Mails\nto;subject\na;b\n", "line 2: this looks like the header"),
+        ("x.csv", CSV.replace("ë", "e").encode("utf-16-le"), "zero byte"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_bad_line_is_named_by_number_and_nothing_is_added(load, jobs, name, content, cause):
+    assert cause in load(name, content, status=1).stderr
+    assert len(jobs) == 0
+
+
+def test_a_load_that_the_server_stops_says_where(load, jobs):
+    jobs.configure(max_waiting=700)
+    stopped = load("x.jsonl", "\n" + "".join(f'{{"payload": {n}}}\n' for n in range(900)), status=1)
+    assert "line 702, with 700 of 900" in stopped.stderr and "max_waiting" in stopped.stderr
+    assert [item.payload for item in jobs.items()] == list(range(700))
