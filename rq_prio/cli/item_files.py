@@ -17,6 +17,7 @@ Rows = Iterator[tuple[int, dict[str, Any]]]
 
 _HEADER_WITHIN_LINES = 30
 _DELIMITERS = ",;\t|"
+_TOTAL = re.compile(r"\s*(Grand )?(Totals?|TOTALS?|Sum|SUM):?\s*")
 
 
 def read_items(
@@ -48,8 +49,11 @@ def _json_rows(name: str, lines: Iterator[str]) -> Rows:
             raise BadLine(name, number, f"{error}{_json_advice(line.strip())}") from None
         try:
             for field in fields:
-                if field in FIELD_PARSERS and type(fields[field]) is str:
-                    fields[field] = parse_field(field, fields[field])
+                if field in FIELD_PARSERS:
+                    if type(value := fields[field]) is str:
+                        fields[field] = parse_field(field, value)
+                    elif type(value) is float and value.is_integer():  # As data frames write whole numbers.
+                        fields[field] = int(value)
         except InvalidInput as error:
             raise BadLine(name, number, error) from None
         yield number, fields
@@ -168,12 +172,15 @@ def _csv_rows(
         header = next(reader)
         columns = _Columns(header, payload_kind)
         note(safe(str(columns)))
-        number = start + reader.line_num
+        number, last_number, last_row = start + reader.line_num, start, header
         for row in reader:
             # Files that were joined end to end repeat their header.
             if "".join(row).strip() and (row != header or len(row) == 1):
                 yield number, columns.read(row)
+                last_number, last_row = number, row
             number = start + reader.line_num
+        if last_row is not header and _TOTAL.fullmatch(last_row[0]) and not all(last_row):
+            raise BadLine(name, last_number, "this looks like a row of totals. Remove it, or move it if it is an item.")
     except BadLine:
         raise
     except InvalidInput as error:

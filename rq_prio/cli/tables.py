@@ -1,5 +1,6 @@
 """Tables that are styled on a terminal, and plain and uncut in a pipe."""
 
+import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,7 +12,6 @@ from rq_prio.cli.output import safe
 
 Cell = str | int | Text | None
 _UNLIMITED_WIDTH = 100_000
-_BAR_WIDTH = 16
 
 
 def text(words: str, style: str = "") -> Text:
@@ -43,12 +43,18 @@ def sparse_table(rows: Sequence[Mapping[str, Cell]], dull: Mapping[str, Cell]) -
     return table(headers, ([row[name] for name in headers] for row in rows))
 
 
+def fits_the_terminal(made: Table) -> bool:
+    needed = Console(width=_UNLIMITED_WIDTH).measure(made).maximum
+    return not sys.stdout.isatty() or needed <= shutil.get_terminal_size().columns
+
+
 def bar(used: float, full: float | None) -> Text:
     """With its percentage, which is all that a pipe gets."""
     if not full:
         return Text()
-    filled = min(round(used / full * _BAR_WIDTH), _BAR_WIDTH)
-    parts = ("█" * filled, "yellow" if used >= full else "green"), ("░" * (_BAR_WIDTH - filled), "dim")
+    width = 16 if shutil.get_terminal_size().columns >= 100 else 6
+    filled = min(round(used / full * width), width)
+    parts = ("█" * filled, "yellow" if used >= full else "green"), ("░" * (width - filled), "dim")
     return Text.assemble(*(parts if sys.stdout.isatty() else ()), f" {used / full:4.0%}")
 
 

@@ -19,7 +19,7 @@ from rq_prio.cli import figures
 from rq_prio.cli.context import open_queue_or_all
 from rq_prio.cli.parameters import DURATION, optional_queue_argument
 from rq_prio.cli.stats_tables import flows_table, queues_table, workers_table
-from rq_prio.cli.tables import Cell, show, text
+from rq_prio.cli.tables import Cell, fits_the_terminal, show, text
 from rq_prio.errors import Unavailable
 from rq_prio.records import Histogram, Stats
 
@@ -27,6 +27,7 @@ _MOST_QUEUES_A_TREE = 500
 # Finding the trees scans the server's keys, so it is not done for every frame.
 _SCAN_SECONDS = 5
 _LEAST_INTERVAL = 0.05
+_LEFT_OUT_WHEN_NARROW = (">RUN", ">ERR/S", ">WAIT")
 
 
 @dataclass
@@ -83,10 +84,14 @@ def _tables(now: _Sample, before: _Sample, height: int) -> list[RenderableType]:
     room = max(height - 3 - sum(part.row_count + 2 for part in lower), 1)
     # A parent is at least as busy as its child, and comes before it, so it is never left out first.
     busiest = sorted(now.nodes.values(), key=lambda node: -node.ready - node.delayed - node.leased)[:room]
-    rows = (
+    rows = [
         (node, _changes(node, before.nodes.get(node.queue, node), now.taken_at - before.taken_at))
         for node in sorted(busiest, key=lambda node: node.queue.split("."))
-    )
+    ]
+    for header in _LEFT_OUT_WHEN_NARROW:
+        if not fits_the_terminal(queues_table(rows)):
+            for _, changes in rows:
+                del changes[header]
     return [queues_table(rows), *lower]
 
 

@@ -36,7 +36,7 @@ def test_a_receipt_settles_a_leased_item_once(run, jobs):
     "line",
     [
         *(f"{command} jobs" for command in ("peek", "pause", "resume", "close", "reopen", "purge", "drop")),
-        *("pop jobs -t 10ms", "get jobs k", "delete jobs k", "update jobs k -p 1", "dead retry jobs"),
+        *("pop jobs -t 0", "get jobs k", "delete jobs k", "update jobs k -p 1", "dead retry jobs"),
     ],
 )
 def test_nothing_there_is_status_3_and_makes_no_queue(run, line):

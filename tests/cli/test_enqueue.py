@@ -123,7 +123,7 @@ def test_stdin_may_hold_csv_and_a_payload_column_is_read_like_the_argument(run, 
 
 
 def test_options_are_the_defaults_of_every_line(load, jobs):
-    lines = '{"key": "a"}\r\n\r\n{"key": "b", "priority": 1, "at": "2099-01-01T00:00Z"}\r\n{"key": "a"}'
+    lines = '{"key": "a"}\r\n\r\n{"key": "b", "priority": 1.0, "at": "2099-01-01T00:00Z"}\r\n{"key": "a"}'
     assert load("x.jsonl", lines.encode("utf-16"), "-p", 7, "--delay", "1h").stdout == "2 added, 1 merged\n"
     assert (jobs.get("a").priority, jobs.get("a").state) == (7, "delayed")
     assert (jobs.get("b").priority, jobs.get("b").ready_at) == (1, 4070908800)
@@ -143,6 +143,7 @@ def test_options_are_the_defaults_of_every_line(load, jobs):
         ("x.csv", "key,at\na,47514\n", "line 2: at: '47514'"),
         ("x.csv", "key,to\na,b,c\n", "line 2: the header has 2 columns"),
         ("x.csv", 'key,to\na,"b\nc,d\n', "line 2: its quotes"),
+        ("x.csv", "key,cost,to\na,1,b\nTotal,1,\n\n", "line 3: this looks like a row of totals"),
         ("x.csv", "key,Key\na,b\n", "two columns are named 'key'"),
         ("x.csv", "key,payload,to\na,b,c\n", "'to' is no field"),
         ("x.csv", "007,ada@example.org\n008,bob@example.org\n", "must name the columns"),

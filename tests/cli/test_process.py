@@ -59,7 +59,7 @@ def test_the_examples_of_the_reference_run(rqprio, tmp_path):
     script = "".join(re.findall(r"^```sh\n(.*?)^```", REFERENCE, re.MULTILINE | re.DOTALL))
     env = rqprio.env | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     ran = subprocess.run(["sh", "-eu", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert ran.returncode == 0 and "ada@example.org" in ran.stdout, ran.stderr
+    assert ran.returncode == 0 and "bob@example.org" in ran.stdout, ran.stderr
 
 
 def test_items_that_a_broken_pipe_did_not_take_keep_their_place(rqprio, jobs):
