@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import pickle
 import time
 
 import pytest
@@ -112,6 +113,13 @@ def test_one_async_queue_serves_several_event_loops_at_once(make_real_queue, url
     for thread in [background(asyncio.run, work()) for _ in range(3)]:
         thread.result(30)
     assert (make_real_queue().stats().acked, counts(make_real_queue())) == (180, {})
+
+
+def test_a_queue_that_was_made_from_a_url_can_be_sent_to_another_process(make_real_queue):
+    queue = make_real_queue("q.child", prefix="other")
+    queue.add(key="here")
+    pickle.loads(pickle.dumps(queue)).add(key="there")
+    assert drain(queue) == ["here", "there"]
 
 
 def forked(function):

@@ -296,6 +296,11 @@ class TestLooking:
         clock.advance(8)
         assert q.stats().oldest_ready_age == 7
 
+    def test_stats_read_like_a_dict_too(self, q):
+        q.add()
+        stats = q.stats()
+        assert ("ready" in stats, "redy" in stats, dict(stats)["ready"]) == (True, False, 1)
+
     def test_running_totals(self, q, clock):
         q.add_many({"key": key} for key in "abcdea")
         acked, retried, failed, released, _ = q.pop_many(5)
