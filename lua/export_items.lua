@@ -47,7 +47,7 @@ end
 
 return run.script({
   body = function(top)
-    local is_sound, reply = pcall(export, top)
+    local is_sound, reply = require('attempt')(export, top)
     return is_sound and reply or { 'damaged', '' }
   end,
 })

@@ -4,7 +4,7 @@ local call, store = require('call'), require('store')
 local scanning = { BYTES_PER_MICROSECOND = 250 }
 
 -- A page of a hash comes with its values, any of which may be a large payload.
-local PAGE = { [store.items] = '10' }
+local PAGE = { [store.items] = '2' }
 
 -- A scan's position means nothing to another server process. '' where the ACL forbids INFO.
 local function server_id()

@@ -31,10 +31,11 @@ def _parsed(text: str) -> Line:
         line = json.loads(text)
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "it is nested too deep or has too long a number")
-        raise InvalidInput(f"it is not JSON ({cause}). Was the file cut short?") from None
-    kind = line.get("type") if isinstance(line, dict) else None
-    if kind not in ("item", *_FIELDS):
-        raise InvalidInput("it is no line of an export. To add items from JSON Lines, use enqueue --from.")
+        raise InvalidInput(f"it is not JSON ({cause}). Each line of an export is one whole object.") from None
+    if not isinstance(line, dict) or "type" not in line:
+        raise InvalidInput("it has no type, as each line of an export has. For other files, use enqueue --from.")
+    if line["type"] not in ("item", *_FIELDS):
+        raise InvalidInput(f"type must be one of item, {', '.join(_FIELDS)}, not {units.shown(line['type'])}.")
     return dict(line)
 
 

@@ -261,6 +261,7 @@ def changed(index, **fields):
         (changed(0, format=2, novelty=1), "line 1: the export has format 2.*Upgrade"),
         (changed(1, settings={"backof": 1}), "line 2: .*Did you mean backoff"),
         (changed(1, settings={"max": {"gpu": 1}, "guaranteed": {"gpu": 2}}), "passes the max"),
+        (changed(3, type="Item"), "line 4: type must be one of .*not 'Item'"),
         (changed(3, queue="qq"), "line 4: qq is not within q"),
         (changed(3, priority=2**31), "line 4: priority must be"),
         (changed(3, ready_at=float("nan")), "line 4: ready_at must be"),

@@ -8,11 +8,12 @@ from itertools import count
 
 import pytest
 
-from rq_prio import LeaseLost, Queue, Unavailable
+from rq_prio import LeaseLost, Queue, ServerRefused, Unavailable
 from rq_prio.connection.drivers import run_blocking
 from rq_prio.operations import checking
 from tests.storage.sample import LARGE, drain, fill_tree, findings, raw_keys, repair
 from tests.support.command import Command
+from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
 
@@ -67,6 +68,22 @@ def test_a_busy_tree_raises_no_false_alarm(make_real_queue, with_flows):
         while rounds() < 150:
             assert findings(queue) == []
     assert run_blocking(checking.inspect(queue._address)) == checking.Report("q")
+
+
+def test_cooldowns_that_end_at_a_steady_pace_raise_no_false_alarm(make_real_queue, clock):
+    queue = make_real_queue(clock=clock)
+    queue.add_many({"cooldown": second} for second in range(1, 100))
+    queue.ack_many(queue.pop_many(100, 0))
+    # These put some steps between reading the use and reading the cooldowns.
+    queue.add_many({} for _ in range(1000))
+    queue.pop_many(1000, 0, lease=3600)
+
+    def end_one_before_each_step():
+        clock.advance(1)
+        queue.stats()
+        return clock()
+
+    assert findings(make_real_queue(clock=end_one_before_each_step)) == []
 
 
 def test_a_wrong_use_of_resources_is_found_under_load(make_real_queue):
@@ -184,3 +201,21 @@ def test_the_command_names_damage_exits_with_1_and_repairs(server):
     assert rqprio("check", "b", "--repair").stdout.endswith("b: repaired\n")
     assert [tree["repaired"] for tree in rqprio("check", "--repair", "--json").json_lines] == [False, False, True]
     assert "There is no queue" in rqprio("check", "misspelt", status=3).stderr
+
+
+def test_a_full_server_can_be_checked_and_repaired(make_real_queue):
+    with RedisServer() as server:
+        queue = make_real_queue(redis=server.url)
+        add_backlog(queue, 500)
+        server.admin.delete("rqprio:{q}:waiting")
+        server.admin.config_set("maxmemory", 1)
+        assert findings(queue)
+        repair(queue)
+        assert findings(queue) == []
+
+
+def test_a_command_that_the_acl_forbids_is_not_taken_for_damage(make_real_queue):
+    with RedisServer() as server:
+        make_real_queue(redis=server.url).add()
+        with pytest.raises(ServerRefused, match="ACL"):
+            findings(make_real_queue(redis=server.add_user("narrow", "secret", "~* &* +@all -zscore")))

@@ -1,5 +1,5 @@
 -- What a check has found, and the words and look-ups that its rules share.
-local call, store, tree = require('call'), require('store'), require('tree')
+local attempt, call, store, tree = require('attempt'), require('call'), require('store'), require('tree')
 
 local findings = { list = {} }
 
@@ -68,7 +68,7 @@ end
 function findings.tour(key, rule)
   return { key, function(name, value)
     subject, call.work = key:match('%a+$') .. ' entry "' .. name .. '"', call.work + 6
-    findings.expect(pcall(rule, name, value), 'cannot be read, or leads to a record that is lost or cannot be read')
+    findings.expect(attempt(rule, name, value), 'cannot be read, or leads to a record that is lost or cannot be read')
   end }
 end
 

@@ -162,11 +162,14 @@ function ledger.open_accounts()
   return rows
 end
 
--- Stays the same for as long as no item comes, goes or changes its state.
+-- Changes with whatever moves a count: items that come, go or change their state, cooldowns that end, chores that
+-- remove records, settings and ranks. Polls and heartbeats leave it as it is.
 function ledger.stamp()
   local node = nodes.get(root)
-  return binary.pack('>ddddddddd', tree.counter, tree.lease_id, tree.last_id, tree.lane_seed, tree.lanes, node.waiting,
-    node.leased, node.dead, findings.starting_with(store.catalog, 'h'))
+  return binary.pack('>ddddddddddddc0', tree.counter, tree.lease_id, tree.last_id, tree.lane_seed, tree.lanes,
+    node.waiting, node.leased, node.dead, contenders.get(root).used.seats or 0, store.run('ZCARD', store.chores),
+    findings.starting_with(store.catalog, 's'), findings.starting_with(store.awake, 'p'),
+    store.run('HGET', store.state, 'capacity') or '')
 end
 
 return ledger

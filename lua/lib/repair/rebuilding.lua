@@ -26,7 +26,7 @@ end
 -- The kind and the item in a field, or nil if it had to be salvaged.
 local function read(field)
   local record = items.read(field)
-  local is_readable, kind, item = pcall(require('item_fields'), field, record)
+  local is_readable, kind, item = require('attempt')(require('item_fields'), field, record)
   if not is_readable then
     items.put(field, false)
     store.write('ZREM', store.leases, field)
@@ -126,7 +126,9 @@ local function restore_bucket(key)
 end
 
 local function salvage_payload(field)
-  salvage(field, field, store.run('HSTRLEN', store.items, field), 'this payload belonged to no item')
+  local size = #items.read(field)
+  call.work = call.work + size / require('scanning').BYTES_PER_MICROSECOND
+  salvage(field, field, size, 'this payload belonged to no item')
 end
 
 local function extend_lease(id)

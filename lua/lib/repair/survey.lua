@@ -1,6 +1,6 @@
 -- The first half of a repair: wipes all that can be derived, and notes a task for each record that stays.
-local binary, call, items, nodes = require('binary'), require('call'), require('items'), require('nodes')
-local store, tasks, tree = require('store'), require('repair.tasks'), require('tree')
+local attempt, binary, call, items = require('attempt'), require('binary'), require('call'), require('items')
+local nodes, store, tasks, tree = require('nodes'), require('store'), require('repair.tasks'), require('tree')
 
 local survey = {}
 
@@ -19,7 +19,7 @@ local function readable_node(path)
   if path:match('^[^.]*') ~= root_path or path:find('%c') then return nil end
   local parent_path = path:match('^(.*)%.')
   if parent_path then readable_node(parent_path) end
-  local is_readable, node = pcall(nodes.get, path)
+  local is_readable, node = attempt(nodes.get, path)
   if is_readable and (not node.id or node.id:match('^%x*:$')) then return node end
   if is_readable then nodes.forget(node) end
   remove('n' .. path)
@@ -97,7 +97,7 @@ local SINGLE_FIELDS = { tree = keep, repair = keep }
 
 local function survey_state(field, value)
   call.work = call.work + 10
-  local works, stays = pcall(SINGLE_FIELDS[field] or STATE[field:sub(1, 1)], field:sub(2), value)
+  local works, stays = attempt(SINGLE_FIELDS[field] or STATE[field:sub(1, 1)], field:sub(2), value)
   if not (works and stays) then remove(field) end
 end
 
@@ -108,7 +108,7 @@ local function adopt_orphans(item_id)
 end
 
 local function survey_item(field, record)
-  local is_readable, kind, item = pcall(require('item_fields'), field, record)
+  local is_readable, kind, item = attempt(require('item_fields'), field, record)
   call.work = call.work + 6
   if not is_readable then return tasks.add('item', field) end
   local is_numbered = kind == 'payload' or kind == 'dead'
@@ -119,7 +119,7 @@ local function survey_item(field, record)
 end
 
 local function survey_timer(name)
-  local is_cooldown = name:sub(1, 1) == 'c' and pcall(require('scheduler.usage').read_cooldown, name:sub(2))
+  local is_cooldown = name:sub(1, 1) == 'c' and attempt(require('scheduler.usage').read_cooldown, name:sub(2))
   if is_cooldown then return tasks.add('cooldown', name) end
   store.write('ZREM', store.timers, name)
 end
@@ -130,7 +130,7 @@ local function survey_chore(name)
 end
 
 local function survey_lease(id)
-  local is_readable, item = pcall(items.leased, nil, id)
+  local is_readable, item = attempt(items.leased, nil, id)
   call.work = call.work + 5
   if not (is_readable and item and id:match('^%x*:')) then store.write('ZREM', store.leases, id) end
 end
