@@ -52,10 +52,11 @@ class Comparison:
         shown = [*map(views.brief, arguments), *(f"{key}={views.brief(value)}" for key, value in options.items())]
         self.history.append(f"{self.model.now - self._started:>8} ms  {name}({', '.join(shown)})")
         if name not in ("wait", "settle", "extend", "ack_many"):
-            self._catch_up(in_full=name in ("drop", "repair"))
+            self._catch_up(in_full=name in ("drop", "repair", "add_one_by_one"))
         result = getattr(self, name, partial(self._same_call, name))(*arguments, **options)
         self.history[-1] += f" -> {views.brief(result)}"
-        if name != "wait":
+        # Single adds may only be noted down, and any kind of call must be able to come upon them.
+        if name not in ("wait", "add_one_by_one"):
             self._catch_up()
             self._compare_counts()
         return result
@@ -86,6 +87,13 @@ class Comparison:
 
     def add(self, path, **item):
         return self._compare_added(path, item, outcome(self.queue.at(path).add, **for_queue(item)))
+
+    def add_one_by_one(self, path, items, gap):
+        """With made keys, and no other call in between. Time stops short of the next timer."""
+        for item in items:
+            if all(time > self.model.now + gap for time in self.model.timers()):
+                self.wait(gap)
+            self.add(path, **item, key=None, if_exists="merge")
 
     def add_many(self, path, items, if_exists):
         queue, refusal = self.queue.at(path), None
@@ -136,8 +144,11 @@ class Comparison:
             self.model.hosts[host], self._host_asked_at[host] = capacity, self.model.now
         expect("closed and drained", items is QueueClosed, self.model.is_closed(path) and self.model.is_drained(path))
         items = [] if items is QueueClosed else [item for item in items if item]
-        may_stop_short = items and self._in_small_steps
-        for item in items if may_stop_short else [*items, None][:count]:
+        for item in [*items, None][:count]:
+            if not item and items and self._in_small_steps:
+                # The batch may have stopped short, before or after it made more claims.
+                Choice(self.model, self._claims, path, host)
+                break
             choice, job = self._judge(item, path, host, is_new_capacity)
             choice.note(job)
             if item:

@@ -19,6 +19,7 @@ class RandomRun:
         usual = {
             self._add: 20,
             self._add_many: 4,
+            self._add_one_by_one: 2,
             self._update: 4,
             self._delete: 2,
             self._pop: 20,
@@ -117,6 +118,12 @@ class RandomRun:
         most = max(len(self._workload.keys) // 2, 6)
         items = [self._item() for _ in range(self._random.randint(1, most))]
         self._do("add_many", self._path(), items, self._mode())
+
+    def _add_one_by_one(self):
+        names = ("payload", "priority", "delay", "at", *(self._workload.fields if self._chance(0.3) else ()))
+        items = [self._item() for _ in range(70 if self._chance(0.02) else self._random.randint(2, 5))]
+        items = [{name: item[name] for name in names if name in item} for item in items]
+        self._do("add_one_by_one", self._path(), items, self._pick((0, 1, 50)))
 
     def _update(self):
         changes = self._some({"payload": PAYLOADS, "priority": PRIORITIES}, 0.5) | self._timing()

@@ -1,6 +1,7 @@
 """The scripts do what the model in `rules/` does, on seeded random calls.
 
-RQPRIO_TEST_SEEDS=0-499 runs more seeds, and RQPRIO_TEST_SEEDS=17 just one. A failure shows its last steps.
+RQPRIO_TEST_SEEDS=0-499 runs more seeds, and RQPRIO_TEST_SEEDS=17 just one. A failure shows its last steps, and
+the same seed on the same scripts gives the same run.
 """
 
 import pytest

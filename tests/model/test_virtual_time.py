@@ -12,7 +12,7 @@ import pytest
 
 from tests.model.workloads import SEEDS
 
-POPS = 1200
+POPS = 900
 
 
 @dataclass

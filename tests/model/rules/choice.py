@@ -27,7 +27,7 @@ class Claims:
 
 
 class Choice:
-    """One look for an item by a pop at `path`."""
+    """One look for an item by a pop at `path`. Making one notes the claims that the look may have left."""
 
     def __init__(self, tree, claims, path, host=None, shares_are_settled=True):
         self._tree, self._claims, self._path = tree, claims, path
@@ -86,15 +86,19 @@ class Choice:
     def _may_claim(self, job, limit):
         return job.id in self._claims.possible[limit.name] and limit in self._over(job) and self._is_asked_for(job)
 
-    def _may_keep_out(self, claimant, job):
-        def is_too_tight(limit):
-            both = claimant.cost + job.cost
+    def _may_keep_out(self, stuck, job):
+        def is_claimed(limit):
+            both = stuck.cost + job.cost
             lacks_tokens = limit.bucket and (both > limit.burst or not limit.has_tokens(both, surely=True))
-            return lacks_tokens or not limit.has_room(job, reserved_for=claimant)
+            return self._may_claim(stuck, limit) and (lacks_tokens or not limit.has_room(job, reserved_for=stuck))
 
-        return any(
-            self._may_claim(claimant, limit) and is_too_tight(limit) for limit in self._over(job)
-        ) and not self._before(job, claimant)
+        def is_in_line_for_tokens(limit):
+            """A cheap job does not overtake a dearer one of its own size that a claim on the tokens keeps out."""
+            is_alike = stuck in self._in_reach and stuck.need == job.need and stuck.cost > job.cost
+            return is_alike and limit.bucket and limit in self._over(stuck) and not self._lacking(stuck)
+
+        is_in_the_way = any(is_claimed(limit) or is_in_line_for_tokens(limit) for limit in self._over(job))
+        return is_in_the_way and not self._before(job, stuck)
 
     def _surely_free(self):
         """The jobs that fit every limit, and that no job which is stuck itself can be keeping out."""

@@ -37,5 +37,7 @@ class Ranking:
         has_fair_part = any(
             self._is_fair(node) for mate in mates for node in lineage(mate.queue) if is_within(node, top)
         )
-        highest = max(mate.priority for mate in mates) if has_fair_part else job.priority
-        return job.priority, highest, self._limits.share(top, is_own)
+        priorities = [mate.priority for mate in mates] if has_fair_part else [job.priority]
+        # The root's own items have the priority of their next flow, which need not be their best.
+        lowest = min(priorities) if is_own and "." not in top else job.priority
+        return lowest, max(priorities), self._limits.share(top, is_own)
