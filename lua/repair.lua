@@ -10,6 +10,7 @@ local function repair()
     cursor = survey.step(cursor)
     store.write(cursor and 'HSET' or 'HDEL', store.state, 'repair', cursor)
   elseif require('repair.rebuilding').step() then
+    store.write('HDEL', store.state, 'held_inbox')
     tree.repairing, tree.due, tree.chores_due = false, 0, 0
   end
   return { tree.repairing and 'more' or 'done', '' }

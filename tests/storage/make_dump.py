@@ -1,4 +1,4 @@
-"""Writes format_1.jsonl, the raw keys of two trees with every feature in them: `python -m tests.storage.make_dump`.
+"""Writes format_1.jsonl, the raw keys of trees that use every feature: `python -m tests.storage.make_dump`.
 
 Once a format is released its dump never changes. A new format gets a new dump beside it.
 """
@@ -7,12 +7,12 @@ import json
 from pathlib import Path
 
 from rq_prio import Queue
-from tests.storage.sample import drain, fill_plain, fill_tree, raw_keys
+from tests.storage.sample import drain, fill_inbox, fill_plain, fill_tree, raw_keys
 from tests.support.clock import SteppedClock
 from tests.support.servers import RedisServer
 
 DUMP = Path(__file__).with_name("format_1.jsonl")
-FILLS = {"plain": fill_plain, "tree": fill_tree}
+FILLS = {"plain": fill_plain, "tree": fill_tree, "inbox": fill_inbox}
 
 
 def contents(url, time):

@@ -65,6 +65,15 @@ def fill_tree(root, clock):
     return leased
 
 
+def fill_inbox(root, clock):
+    """Leaves adds that are noted and not yet filed."""
+    clock.advance(1)
+    queue = root.at(f"{root.path}.inbox")
+    for number in range(5):
+        queue.add(number, priority=number % 2)
+    return []
+
+
 def findings(queue):
     return [str(finding) for finding in run_blocking(checking.check(queue._address))]
 

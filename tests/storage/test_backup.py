@@ -10,7 +10,7 @@ from rq_prio import InvalidInput, QueueClosed, RqPrioError
 from rq_prio.connection.drivers import run_blocking
 from rq_prio.operations import exporting, importing
 from rq_prio.storage.backup_file import Backup
-from tests.storage.sample import drain, fill_plain, fill_tree, findings, raw_keys
+from tests.storage.sample import drain, fill_inbox, fill_plain, fill_tree, findings, raw_keys
 from tests.support.command import Command
 from tests.support.servers import RedisServer
 
@@ -55,7 +55,7 @@ def target(make_real_queue, clock):
 
 
 @pytest.mark.parametrize("make_queue", ["real-sync", "fake-sync"], indirect=True)
-@pytest.mark.parametrize("fill", [fill_plain, fill_tree])
+@pytest.mark.parametrize("fill", [fill_plain, fill_tree, fill_inbox])
 def test_an_import_holds_what_the_source_would_once_its_leases_were_handed_back(make_queue, clock, fill):
     source, target = make_queue(clock=clock), make_queue(clock=clock, prefix="target")
     leased = fill(source, clock)

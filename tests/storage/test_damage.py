@@ -6,7 +6,17 @@ from collections import Counter
 import pytest
 
 from rq_prio import Queue
-from tests.storage.sample import LARGE, drain, fill_plain, fill_tree, findings, put_raw_keys, raw_keys, repair
+from tests.storage.sample import (
+    LARGE,
+    drain,
+    fill_inbox,
+    fill_plain,
+    fill_tree,
+    findings,
+    put_raw_keys,
+    raw_keys,
+    repair,
+)
 from tests.support.clock import SteppedClock
 
 INDEXES = ("waiting", "awake", "catalog", "leases", "timers", "chores", "alarms")
@@ -230,3 +240,25 @@ def test_a_key_of_another_type_is_named_and_left_alone(tree, name):
     [finding] = findings(tree.queue)
     assert "wrong type" in finding and finding.endswith(f"rqprio:{{q}}:{name}")
     assert tree.client.get(tree.key(name)) == b"someone else's"
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "payloads", "dead"),
+    [
+        (b"inbox", None, [0, 1, 2, 3, 4], 0),
+        (b"inbox", b"\1q.inbox", [0, 1, 2, 3, 4], 0),
+        (b"nq.inbox", None, [0, 1, 2, 3, 4], 0),
+        (b"tree", None, [0, 1, 2, 3, 4], 0),
+        (b"I\2", None, [0, 1, 3, 4], 0),
+        (b"I\2", b"scribble", [0, 1, 3, 4], 1),
+    ],
+)
+def test_adds_that_are_only_noted_outlive_damage(server, field, value, payloads, dead):
+    tree = Tree(server, fill_inbox)
+    assert b"I\4" in tree.entries("state") and findings(tree.queue) == []
+    tree.restore("state", {field: value})
+    assert findings(tree.queue)
+    repair(tree.queue)
+    assert findings(tree.queue) == []
+    assert sorted(payload for _, _, payload in drain(tree.queue, tree.clock)) == payloads
+    assert len(tree.dead_letters()) == dead

@@ -5,7 +5,7 @@ import pytest
 from rq_prio import Queue, ServerRefused
 from rq_prio.connection.drivers import run_blocking
 from tests.storage.make_dump import FILLS, contents, read_dump
-from tests.storage.sample import fill_tree, findings, put_raw_keys, raw_keys, repair
+from tests.storage.sample import fill_inbox, fill_tree, findings, put_raw_keys, raw_keys, repair
 from tests.support.command import Command
 
 
@@ -53,6 +53,14 @@ CALLS = {
 def test_a_newer_format_is_refused_and_nothing_is_written(newer, name):
     with pytest.raises(ServerRefused, match=r"newer format.*Upgrade rq-prio"):
         CALLS[name](*newer)
+
+
+def test_an_open_inbox_does_not_get_past_a_newer_format(make_real_queue, clock):
+    queue = make_real_queue(clock=clock)
+    fill_inbox(queue, clock)
+    make_real_queue.client.hset("rqprio:{q}:state", "tree", b"\0\2 laid out anew")
+    with pytest.raises(ServerRefused, match="newer format"):
+        queue.at("q.inbox").add()
 
 
 def test_the_commands_refuse_a_newer_format(newer, server):

@@ -82,13 +82,25 @@ local function check_worker(name)
   expect(score(store.chores, 'w' .. name), 'would never be removed')
 end
 
+local function check_inbox(_, gate)
+  findings.about('inbox of ' .. gate:sub(2))
+  expect(nodes.get(gate:sub(2)).path:match('^[^.]*') == require('call').path, 'is for a queue of another tree')
+  for count = 1, gate:byte() do expect(has_field(store.state, 'I' .. string.char(count)), 'has lost an item') end
+end
+
+local function check_noted_add(count, noted)
+  local gate = require('call').stored_inbox
+  expect(gate and #count == 1 and count:byte() <= gate:byte(), 'is an item that the inbox does not count')
+  require('audit.noted')({ id = ':' }, noted)
+end
+
 local check_by_kind = findings.by_kind({
   n = check_node, l = check_lane, s = check_settings, h = check_host, w = check_worker,
   i = function(id, path) expect(nodes.get(path).id == id, 'names a queue that has no record or another id') end,
-  e = require('audit.scheduler').contender, c = anything, S = anything, I = anything,
+  e = require('audit.scheduler').contender, c = anything, S = anything, I = check_noted_add,
 })
 
-local SINGLE_FIELDS = { tree = check_tree, adoption = anything, capacity = anything, inbox = anything }
+local SINGLE_FIELDS = { tree = check_tree, adoption = anything, capacity = anything, inbox = check_inbox }
 
 return function(field, value)
   return (SINGLE_FIELDS[field] or check_by_kind)(field, value)

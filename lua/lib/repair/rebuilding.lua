@@ -23,6 +23,11 @@ local function salvage(field, payload, size, reason)
   dead.add(item)
 end
 
+local function salvage_record(field, record)
+  salvage(field, binary.pack('>BI4c0', MSGPACK_BYTES, #record, record), 0,
+    'its record could not be read; the payload is that record')
+end
+
 -- The kind and the item in a field, or nil if it had to be salvaged.
 local function read(field)
   local record = items.read(field)
@@ -30,8 +35,7 @@ local function read(field)
   if not is_readable then
     items.put(field, false)
     store.write('ZREM', store.leases, field)
-    return salvage(field, binary.pack('>BI4c0', MSGPACK_BYTES, #record, record), 0,
-      'its record could not be read; the payload is that record')
+    return salvage_record(field, record)
   end
   if item.extras and item.extras.size > 0 then
     tasks.cancel('payload', item.payload)
@@ -94,6 +98,17 @@ local function enter_follow_up(field)
   dead.add(item)
 end
 
+-- If the name of the inbox's queue is lost, its items go to the root.
+local function enter_noted_add(count)
+  local field = 'I' .. count
+  local noted, path = unpack(store.run('HMGET', store.state, field, 'held_inbox'))
+  local is_readable, item = require('attempt')(require('audit.noted'), nodes.get(path or call.path), noted)
+  store.write('HDEL', store.state, field)
+  if not is_readable then return salvage_record(field, noted) end
+  waiting.enter(item)
+  nodes.count(item.node, 'added', 1)
+end
+
 -- The letters get new numbers, in their old order.
 local function enter_dead_letter(field)
   local _, item = read(field)
@@ -138,7 +153,7 @@ end
 local TASKS = {
   queue = enter_queue, settings = enter_settings, host = enter_host, item = enter_item, follow_up = enter_follow_up,
   dead = enter_dead_letter, cooldown = count_cooldown, bucket = restore_bucket, payload = salvage_payload,
-  deadline = extend_lease,
+  noted_add = enter_noted_add, deadline = extend_lease,
 }
 
 -- Returns whether the last task is done.

@@ -4,7 +4,7 @@ local nodes, store, tasks, tree = require('nodes'), require('store'), require('r
 
 local survey = {}
 
-local root_path = call.path
+local root_path, inbox = call.path, nil
 local BLANK_NODE = {
   configured = false, has_defaults = false, flow_settings = 0, pins = 0, children = 0, own_waiting = 0, own_leased = 0,
   own_dead = 0, waiting = 0, leased = 0, dead = 0,
@@ -82,6 +82,10 @@ local STATE = {
     tasks.add('bucket', key)
     return true
   end,
+  I = function(count)
+    tasks.add('noted_add', count)
+    return true
+  end,
   h = function(name)
     tree.scheduled = true
     tasks.add('host', require('scheduler.hosts').get(name).name)
@@ -93,7 +97,15 @@ local STATE = {
     return again
   end,
 }
-local SINGLE_FIELDS = { tree = keep, repair = keep }
+local SINGLE_FIELDS = {
+  tree = keep,
+  repair = keep,
+  held_inbox = function(_, path)
+    local node = readable_node(path)
+    if node then note_queue(node) end
+    return node
+  end,
+}
 
 local function survey_state(field, value)
   call.work = call.work + 10
@@ -135,9 +147,10 @@ local function survey_lease(id)
   if not (is_readable and item and id:match('^%x*:')) then store.write('ZREM', store.leases, id) end
 end
 
--- Makes sure that the frame can read the root, and will not take up an adoption.
+-- Makes sure that the frame can read the root, and will neither take up an adoption nor file the inbox.
 function survey.open_root()
   readable_node(root_path)
+  inbox, call.stored_inbox = call.stored_inbox, false
   if ARGV[3] ~= '1' then return end
   tree.scheduled, tree.adopting = tree.scheduled or not tree.exists, false
 end
@@ -147,7 +160,8 @@ function survey.begin()
   -- The gate goes up first, in case the script is cut short.
   tree.save()
   store.run('HSET', store.state, 'repair', '')
-  store.run('HDEL', store.state, 'capacity')
+  if inbox then store.run('HSET', store.state, 'held_inbox', inbox:sub(2)) end
+  store.run('HDEL', store.state, 'capacity', 'inbox')
   redis.call('UNLINK', store.waiting, store.awake, store.catalog, store.alarms)
   require('planting').create_keys()
   keep_node(nodes.get(root_path), ':')

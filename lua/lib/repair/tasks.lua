@@ -4,7 +4,9 @@ local store = require('store')
 local tasks = {}
 
 -- In the order in which they are done.
-local KINDS = { 'queue', 'settings', 'host', 'item', 'follow_up', 'dead', 'cooldown', 'bucket', 'payload', 'deadline' }
+local KINDS = {
+  'queue', 'settings', 'host', 'item', 'follow_up', 'noted_add', 'dead', 'cooldown', 'bucket', 'payload', 'deadline',
+}
 local prefixes = {}
 for index, kind in ipairs(KINDS) do prefixes[kind] = '!' .. string.char(index) end
 
