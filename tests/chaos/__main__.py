@@ -5,6 +5,7 @@ import math
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import click
@@ -31,7 +32,7 @@ def _summary(name: str, verdict: Verdict) -> str:
 @click.option("--seed", default=1, help="Fixes the items and the order of the faults, but not their timing.")
 @click.option("--items", default=1_000_000, help="At least this many, over all stages.")
 @click.option("--faults", default=200, help="At least this many, over all stages.")
-@click.option("--rate", default=3000, help="Items a second.")
+@click.option("--rate", default=3500, help="Items a second.")
 @click.option(
     "--stage",
     "stages",
@@ -43,7 +44,7 @@ def _summary(name: str, verdict: Verdict) -> str:
 def main(seed: int, items: int, faults: int, rate: int, stages: tuple[str, ...]) -> None:
     """Run producers and workers under faults, and check what they recorded."""
     share = {"items": math.ceil(items / len(stages)), "faults": math.ceil(faults / len(stages))}
-    summaries, has_failed = [], False
+    summaries, has_failed, began = [], False, time.monotonic()
     for name in stages:
         folder = Path(tempfile.mkdtemp(prefix=f"rqprio-chaos-{name}-"))
         verdict = run_stage(name, folder, seed=seed, rate=rate, say=click.echo, **share)
@@ -54,7 +55,8 @@ def main(seed: int, items: int, faults: int, rate: int, stages: tuple[str, ...])
             summaries.append(f"  The history and the logs are in {folder}")
         else:
             shutil.rmtree(folder)
-    click.echo("\n".join(["", *summaries, f"Seed {seed}: {'FAILED' if has_failed else 'every promise held'}."]))
+    outcome = f"Seed {seed}, {time.monotonic() - began:.0f} s: {'FAILED' if has_failed else 'every promise held'}."
+    click.echo("\n".join(["", *summaries, outcome]))
     sys.exit(has_failed)
 
 

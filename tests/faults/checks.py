@@ -90,4 +90,4 @@ def assert_nothing_lost(load, queues):
     """`queues` has the queue of each adder."""
     found = {path: set(drain(queue)) for path, queue in {queue.path: queue for queue in queues}.items()}
     lost = [set(keys) - found[queue.path] for keys, queue in zip(load.confirmed, queues, strict=True)]
-    assert lost == [set()] * len(queues)
+    assert not any(lost), f"lost, by adder: {[len(keys) for keys in lost]}"
