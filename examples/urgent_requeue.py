@@ -14,7 +14,7 @@ from collections.abc import Callable
 from rq_prio import Queue
 
 LOW, URGENT, RUNS_OF_AN_URGENT_ITEM = 600, 20, 3
-WORK_SECONDS, DELAY_SECONDS = 0.005, 0.1
+WORK_SECONDS, DELAY_SECONDS = 0.005, 0.25
 
 
 def replay(queue: Queue, work: Callable[[float], object] = time.sleep) -> list[str]:

@@ -1,13 +1,16 @@
 """The `rqprio` command."""
 
+import os
 import sys
+from contextlib import suppress
 
 
 def main() -> None:
     if sys.argv[1:] in (["--help"], ["-h"]):  # Importing click takes longer than starting Python.
         from rq_prio.cli.overview import overview
 
-        print(overview())
+        with suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), f"{overview()}\n".encode())
     else:
         from rq_prio.cli.group import rqprio
 

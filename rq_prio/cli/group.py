@@ -43,10 +43,17 @@ class _LazyGroup(click.Group):
         return [CompletionItem(name, help=COMMANDS[name][1]) for name in names] + options
 
     def invoke(self, ctx: click.Context) -> Any:
+        if not sys.stdout:
+            raise click.ClickException("stdout is closed. Send it to /dev/null instead.")
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 whatever the locale.
         with exit_statuses():
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except click.NoSuchOption as error:
+                if error.option_name in ("--url", "--prefix"):
+                    ctx.fail(f"Put {error.option_name} before the command.")
+                raise
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -153,3 +153,8 @@ def test_users_text_is_shown_and_never_obeyed(run, jobs, line):
     jobs.add(text, key=text, flow=text)
     shown = run(*line.split()).stdout
     assert "[red]:smile:" in shown and shown.replace("\n", "").isprintable()
+
+
+def test_a_misplaced_option_or_a_misspelt_command_gets_a_hint(run, url):
+    assert "before the command" in run("stats", "--url", url, status=2).stderr
+    assert "Did you mean stats?" in run("stat", status=2).stderr

@@ -67,6 +67,7 @@ def test_items_that_a_broken_pipe_did_not_take_keep_their_place(rqprio, jobs):
     reader, writer = os.pipe()
     os.close(reader)
     assert rqprio("pop", "jobs", "-n", 3, stdout=writer, status=141).stderr == ""
+    assert rqprio("--help", stdout=writer).stderr == ""
     os.close(writer)
     assert [(item.key, item.attempt) for item in jobs.pop_many(3, 0)] == [("a", 1), ("b", 1), ("c", 1)]
 
