@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+_forking = threading.local()
 _listeners: list[Callable[[], None]] = []
 _replaced: dict[signal.Signals, Any] = {}
 
@@ -31,7 +33,7 @@ def heard_by(listener: Callable[[], None]) -> Iterator[None]:
         return
     _listeners.append(listener)
     if not _replaced:
-        _replaced.update({number: signal.signal(number, _tell_listeners) for number in (signal.SIGTERM, signal.SIGINT)})
+        _replaced.update({number: signal.signal(number, _tell_listeners) for number in _STOPS})
     try:
         yield
     finally:
@@ -41,5 +43,14 @@ def heard_by(listener: Callable[[], None]) -> Iterator[None]:
             _listeners.remove(listener)
 
 
-# A process that a handler forks must still be able to be terminated.
+def _before_fork() -> None:
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+
+
+def _after_fork() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+# A process that a handler forks must die of SIGTERM, even of one that comes before its first line has run.
 os.register_at_fork(after_in_child=_restore)
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

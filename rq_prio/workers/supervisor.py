@@ -122,7 +122,7 @@ class _Child:
         tokens, timed_out = leases
         if self.ledger.stage is Stage.WORKING and not self.was_killed_for:
             # It crashed, perhaps of an item. Its leases run out now, which counts as an attempt.
-            await taking.extend(self._address, tokens, 0.001)
+            await taking.extend(self._address, tokens, 0.001, may_shorten=True)
         elif tokens:
             blamed = set(tokens) if self.was_killed_for == "timeout" else timed_out
             blame = timeout_ending(self._options.timeout or 0)

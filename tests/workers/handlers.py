@@ -70,5 +70,14 @@ def quick(item):
     note("end", item)
 
 
+def forks(item):
+    for _ in range(20):
+        if not (pid := os.fork()):
+            time.sleep(1)
+            os._exit(0)
+        os.kill(pid, signal.SIGTERM)
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGTERM
+
+
 def batches(items):
     note("batch", items[0], size=len(items))

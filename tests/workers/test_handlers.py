@@ -129,7 +129,7 @@ def test_a_task_ends_with_the_handler_that_waited_in_it(jobs):
     assert jobs.stats().acked == len(set(tasks)) == 5
 
 
-@pytest.mark.parametrize("concurrency", [1, 40])
+@pytest.mark.parametrize("concurrency", [1, 100])
 def test_an_idle_worker_keeps_no_item_alive(kind, jobs, concurrency):
     jobs.add_many([{}] * 200)
     seen = []

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from rq_prio import AsyncQueue, AsyncWorker
+from rq_prio.operations.taking import Taker
 from tests.support.waiting import wait_until
 
 
@@ -45,7 +46,7 @@ def test_an_urgent_item_runs_next_because_nothing_is_prefetched(kind, jobs):
     assert {leased for _, leased in seen} == {1}
 
 
-@pytest.mark.parametrize("concurrency", [4, 50])
+@pytest.mark.parametrize("concurrency", [4, 101])
 @pytest.mark.parametrize("is_waiting", [False, True])
 def test_it_runs_as_many_as_its_concurrency_and_leases_no_more(kind, server, jobs, concurrency, is_waiting):
     started, go = [], threading.Event()
@@ -151,6 +152,28 @@ def test_an_item_that_outlasts_many_leases_is_delivered_once(kind, jobs):
         kind.start(handle, lease=0.5)
     wait_until(lambda: jobs.stats().acked)
     assert len(runs) == 1 and not runs[0].lost and jobs.stats().expired == 0
+
+
+def test_an_item_whose_lease_went_to_another_while_the_reply_lay_unread_is_not_started(kind, jobs, monkeypatch):
+    jobs.add(key="k")
+    exchange, runs, stolen = Taker.exchange, [], []
+
+    async def stalled(taker, *arguments, **options):
+        items = await exchange(taker, *arguments, **options)
+        if items:
+            monkeypatch.undo()
+            stolen.append(await asyncio.to_thread(jobs.pop, 5) if kind.is_async else jobs.pop(5))
+            jobs.add(key="next")
+        return items
+
+    async def handle(item):
+        runs.append(item.key)
+
+    monkeypatch.setattr(Taker, "exchange", stalled)
+    kind.start(handle, lease=0.5)
+    wait_until(lambda: runs)
+    assert runs == ["next"] and stolen[0].key == "k"
+    stolen[0].ack()
 
 
 def test_lost_tells_a_handler_that_its_item_was_deleted(kind, jobs):
@@ -274,8 +297,8 @@ def test_idle_workers_send_under_one_command_a_second_and_are_woken_by_an_add(ki
         kind.start(lambda item: kind.sleep(0), concurrency=4)
     wait_until(lambda: jobs.stats().worker_count == 10 and len(server.admin.pubsub_channels()) >= 10)
     before, began = script_calls(server), time.monotonic()
-    wait_until(lambda: script_calls(server) >= before + 30)
-    assert time.monotonic() - began > 3
+    time.sleep(5.5)  # The span that is measured.
+    assert 0 < (script_calls(server) - before) / 10 < time.monotonic() - began
     server.admin.config_resetstat()
     jobs.add()
     wait_until(lambda: jobs.stats().acked)

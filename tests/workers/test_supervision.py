@@ -176,6 +176,28 @@ def test_a_process_that_is_stopped_alone_is_replaced(site, jobs):
     wait_until(lambda: [worker.pid != first.pid for worker in jobs.stats().workers] == [True])
 
 
+def test_a_process_that_a_handler_forks_can_be_terminated_from_its_first_moment(site, jobs):
+    jobs.add()
+    site.run("handlers:forks", "--until-idle")
+    assert jobs.stats().acked == 1
+
+
+def test_the_items_of_a_process_that_died_do_not_wait_for_their_leases(site, jobs):
+    jobs.add({"kill": True})
+    site.run("handlers:plain", "--lease", "1h", "--until-idle")
+    assert (jobs.stats().expired, jobs.stats().acked) == (1, 1)
+
+
+def test_ctrl_z_suspends_the_worker_processes_too(site, jobs):
+    supervisor = site.start("handlers:plain")
+    [worker] = wait_until(lambda: jobs.stats().workers)
+    supervisor.send_signal(signal.SIGTSTP)
+    wait_until(lambda: {psutil.Process(pid).status() for pid in (supervisor.pid, worker.pid)} == {"stopped"})
+    jobs.add(key="a")
+    supervisor.send_signal(signal.SIGCONT)
+    assert site.await_note("end", "a")["pid"] == worker.pid
+
+
 def test_20000_items_under_repeated_kill_9_are_all_done_and_no_key_runs_twice_at_once(site, jobs):
     jobs.configure(backoff=0.05)
     jobs.add_many({"key": str(number)} for number in range(20_000))

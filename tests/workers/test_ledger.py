@@ -1,0 +1,23 @@
+"""What a supervisor reads of its worker's leases."""
+
+import os
+import random
+
+from rq_prio.workers.ledger import Ledger, key_of
+
+
+def test_the_ledger_names_every_lease_that_is_held_and_stays_within_its_room(jobs):
+    jobs.add_many({"key": f"{number}:é".ljust(4000, "x")} for number in range(3000))
+    writer, chance, held = Ledger.create(20, "id"), random.Random(0), set()
+    reader = Ledger(os.dup(writer.descriptor), "id")
+    assert reader.read().tokens == []
+    while items := jobs.pop_many(chance.randint(1, 20 - len(held)), 0):
+        held.update(items)
+        writer.record(items, held)
+        assert set(reader.read().tokens) >= {item.lease_token for item in held}
+        assert key_of(items[0].lease_token) == items[0].key
+        held -= set(chance.sample(list(held), max(len(held) - 10, 0)))
+    writer.record([], set())
+    assert reader.read().tokens == []
+    writer.close()
+    reader.close()
