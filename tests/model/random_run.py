@@ -102,6 +102,7 @@ class RandomRun:
         table = self._workload.settings
         if "max" in table and not self._workload.first and self._chance(0.6):
             self._do("configure", ROOT, max=self._pick(table["max"]), order=self._pick(table["order"]))
+            self._do("configure", self._path(), order=self._pick(table["order"]))
 
     def _wait(self):
         timers = self._model.timers()
@@ -120,8 +121,8 @@ class RandomRun:
         self._do("add_many", self._path(), items, self._mode())
 
     def _add_one_by_one(self):
-        names = ("payload", "priority", "delay", "at", *(self._workload.fields if self._chance(0.3) else ()))
-        items = [self._item() for _ in range(70 if self._chance(0.02) else self._random.randint(2, 5))]
+        names = ("priority", "delay", "at", *(("payload", *self._workload.fields) if self._chance(0.3) else ()))
+        items = [self._item() for _ in range(70 if self._chance(0.02) else self._random.randint(3, 6))]
         items = [{name: item[name] for name in names if name in item} for item in items]
         self._do("add_one_by_one", self._path(), items, self._pick((0, 1, 50)))
 

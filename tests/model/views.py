@@ -1,6 +1,7 @@
 """Puts what the queue returns and what the model holds into forms that can be compared."""
 
 import reprlib
+import zlib
 from collections import Counter, namedtuple
 
 from tests.model.rules.jobs import is_within
@@ -28,6 +29,10 @@ def for_queue(values):
     return {name: converted(name, value) for name, value in values.items()}
 
 
+def _digest(payload):
+    return brief(payload), zlib.crc32(repr(payload).encode())
+
+
 def of_item(item):
     if item is None:
         return None
@@ -36,7 +41,7 @@ def of_item(item):
         item.queue,
         item.key,
         item.state,
-        repr(item.payload),
+        _digest(item.payload),
         item.priority,
         round(item.ready_at * 1000),
         item.attempt,
@@ -55,7 +60,7 @@ def of_job(job, state):
         job.queue,
         job.key,
         state,
-        repr(job.payload),
+        _digest(job.payload),
         job.priority,
         job.ready,
         max(job.attempts, 1) if state == "dead" else job.attempts + 1,

@@ -90,6 +90,14 @@ SIZES = HOSTS.plus(
     settings={"max": ({"memory": 150}, {"memory": 70}, {"disk": 45}, {}), "max_waiting": (None,)},
     hosts={"small": ({"memory": 45, "disk": 40},), "large": ({"memory": 120, "disk": 60},)},
 )
+# Few queues and sizes under tight limits, so that nearly every pop meets a claim.
+CROWDED = replace(
+    PLAIN,
+    queues=("q.a", "q.a.x", "q.b"),
+    fields={"flow": ("f", "g"), "seats": (1, 2), "resources": ({"gpu": 1},)},
+    settings={"order": ("priority", "fair", "fair"), "max": ({"seats": 2}, {"seats": 3, "gpu": 2})},
+    hosts={"small": ({"seats": 2},), "large": ({"seats": 2, "gpu": 2},)},
+)
 EVERYTHING = HOSTS.plus(
     fields=FLOWS.fields, settings=FLOWS.settings | HOSTS.settings, flow_settings=FLOWS.flow_settings
 )
@@ -101,6 +109,7 @@ WORKLOADS = {
     "tree": TREE,
     "hosts": HOSTS,
     "sizes": SIZES,
+    "crowded": CROWDED,
     "everything": EVERYTHING,
     "plain-then-scheduled": EVERYTHING.plus(first=PLAIN_TREE),
 }

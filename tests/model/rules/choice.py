@@ -132,7 +132,8 @@ class Choice:
     def _forget_doubtful_claims(self):
         for name, (job, until) in list(self._claims.certain.items()):
             is_waiting = job in self._ready and not self._tree.is_held(job) and self._tree.now < until
-            contested = self._contested(job) if is_waiting else []
+            could_start = job in self._in_reach and not self._lacking(job)
+            contested = self._contested(job) if is_waiting and not could_start else []
             if [limit.name for limit in contested] != [name] or self._rivals(job, contested[0]):
                 del self._claims.certain[name]
 
