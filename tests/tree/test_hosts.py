@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import pytest
 
@@ -106,6 +106,18 @@ def test_among_hundreds_of_sizes_each_host_gets_all_that_it_can_hold(org):
             item.ack()
         assert taken == expected
     assert len(org) == 0
+
+
+def test_hosts_of_ever_new_capacities_get_the_first_item_that_fits(org):
+    left, draw = dict(enumerate(many_sizes(org, 500))), random.Random(6).randint
+    for name in range(80):
+        capacity = {"cpu": draw(1, 64), "memory": draw(1, 10**6)}
+        fitting = (number for number, size in left.items() if all(size[each] <= capacity[each] for each in size))
+        for number in list(islice(fitting, 2)):
+            item = org.pop(0, host=str(name), capacity=capacity)
+            assert item.payload == number
+            item.ack()
+            del left[number]
 
 
 def test_among_hundreds_of_sizes_a_lowered_max_holds_back_only_what_is_past_it(org):
