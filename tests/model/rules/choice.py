@@ -92,12 +92,12 @@ class Choice:
             lacks_tokens = limit.bucket and (both > limit.burst or not limit.has_tokens(both, surely=True))
             return self._may_claim(stuck, limit) and (lacks_tokens or not limit.has_room(job, reserved_for=stuck))
 
-        def is_in_line_for_tokens(limit):
-            """A cheap job does not overtake a dearer one of its own size that a claim on the tokens keeps out."""
-            is_alike = stuck in self._in_reach and stuck.need == job.need and stuck.cost > job.cost
-            return is_alike and limit.bucket and limit in self._over(stuck) and not self._lacking(stuck)
+        def is_in_line_behind(limit):
+            """A job does not overtake one of its own size that somebody else's claim keeps out."""
+            is_alike = stuck in self._in_reach and stuck.need == job.need and not self._lacking(stuck)
+            return is_alike and self._claims.possible[limit.name] and limit in self._over(stuck)
 
-        is_in_the_way = any(is_claimed(limit) or is_in_line_for_tokens(limit) for limit in self._over(job))
+        is_in_the_way = any(is_claimed(limit) or is_in_line_behind(limit) for limit in self._over(job))
         return is_in_the_way and not self._before(job, stuck)
 
     def _surely_free(self):
