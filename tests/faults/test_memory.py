@@ -27,6 +27,11 @@ def fill(queue, **fields):
     raise AssertionError("no add was refused")
 
 
+def overfill(server):
+    """Lowers the limit so far that no buffer or script given back makes room."""
+    server.admin.config_set("maxmemory", server.admin.info("memory")["used_memory"] - 2 * 2**20)
+
+
 def contents(server):
     client = server.client()
     return {key: client.dump(key) for key in client.scan_iter()}
@@ -39,9 +44,8 @@ def test_a_full_server_refuses_adds_whole_and_can_be_drained(open_queue, server,
         queue.configure(max={"gpu": 50})
     count = fill(queue, **fields)
     assert server.admin.info("memory")["used_memory"] < LIMIT + 2**18
-    # Far enough below that no buffer given back makes room.
-    server.admin.config_set("maxmemory", LIMIT * 4 // 5)
     server.admin.script_flush()
+    overfill(server)
     before = contents(server)
     for refused in (
         lambda: queue.add(PAYLOAD, **fields),
@@ -66,6 +70,7 @@ def test_a_full_server_refuses_adds_whole_and_can_be_drained(open_queue, server,
         item.ack()
         drained += 1
     assert drained == count - 1
+    server.admin.config_set("maxmemory", LIMIT)
     assert_round_trip(queue)
 
 
@@ -74,7 +79,7 @@ def test_upkeep_that_is_due_does_not_let_an_add_into_a_full_server(open_queue, s
     queue = open_queue(server.url, clock=lambda: now[0])
     fill(queue)
     queue.pop_many(20, 0, lease=1)
-    server.admin.config_set("maxmemory", LIMIT * 4 // 5)
+    overfill(server)
     now[0] += 1000
     with pytest.raises(QueueFull):
         queue.add(PAYLOAD)

@@ -78,12 +78,14 @@ class SentinelDeployment:
 
     def settle(self) -> None:
         """Start whatever was killed, and wait until every other server replicates the primary."""
-        primary = self.primary
         for process in [*self.servers, *self.sentinels]:
             if not process.running:
                 process.start()
-        for replica in self.replicas:  # The Sentinels would do this too, but only after 8 s or more.
-            replica.admin.replicaof(HOST, primary.port)
+        wait_until(self._sentinels_agree, 60)
+        primary = self.primary
+        for server in self.servers:  # The Sentinels would do this too, but only after 8 s or more.
+            if server is not primary:
+                server.admin.replicaof(HOST, primary.port)
         wait_for_replicas(primary, len(self.servers) - 1)
 
     def _live_sentinels(self) -> list[SentinelProcess]:
@@ -101,7 +103,8 @@ class SentinelDeployment:
         settings = [
             f"myid {sentinel.id}",
             f"monitor {self.service} {HOST} {primary.port} 2",
-            f"down-after-milliseconds {self.service} 1000",
+            # Sentinels ping once a second; with no margin over that, a reconnection looks like a death.
+            f"down-after-milliseconds {self.service} 1800",
             f"failover-timeout {self.service} 3000",
             f"parallel-syncs {self.service} {len(replicas)}",
             # Naming the others saves the seconds that discovery takes.
@@ -116,8 +119,10 @@ class SentinelDeployment:
             settings.append(f'auth-pass {self.service} "{self.password}"')
         return "".join(f"sentinel {setting}\n" for setting in settings)
 
-    def _sentinels_are_linked(self) -> bool:
-        return all(view["flags"] == "master" and view["runid"] for view in self._views())
+    def _sentinels_agree(self) -> bool:
+        """All are linked to the same primary, and none is failing it over."""
+        views = self._views()
+        return all(view["flags"] == "master" and view["runid"] and view["port"] == views[0]["port"] for view in views)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -128,7 +133,7 @@ class SentinelDeployment:
             for sentinel in self.sentinels:
                 sentinel.config_path.write_text(self._sentinel_config(sentinel))
                 stack.enter_context(sentinel)
-            wait_until(self._sentinels_are_linked)
+            wait_until(self._sentinels_agree)
             self._stack = stack.pop_all()
         return self
 
