@@ -9,6 +9,8 @@ local exact_now = stand_in >= 0 and stand_in or micros / 1000
 local stored = redis.call('HMGET', KEYS[1], 'tree', 'c' .. caller, 'n' .. ARGV[2], 'inbox')
 
 return {
+  -- The stored format that these scripts read and write.
+  FORMAT = 1,
   path = ARGV[2],
   caller = caller,
   sequence = sequence,

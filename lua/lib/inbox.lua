@@ -9,10 +9,11 @@ local MOST_ENTRIES = 64
 local function note(entry)
   local gate = call.stored_inbox
   if not (gate and call.stored_result) or gate:sub(2) ~= call.path then return false end
+  if binary.unpack('>I2', call.stored_tree or '\0\0') ~= call.FORMAT then return false end
   local count = gate:byte() + 1
   if count > MOST_ENTRIES or replay.previous() >= call.sequence then return false end
-  redis.call('HSET', KEYS[1], 'inbox', string.char(count) .. call.path, 'c' .. call.caller, replay.record('ok', 'a', ''),
-    'I' .. string.char(count), binary.pack('>dc0', call.exact_now, entry))
+  redis.call('HSET', KEYS[1], 'inbox', string.char(count) .. call.path, 'c' .. call.caller,
+    replay.record('ok', 'a', ''), 'I' .. string.char(count), binary.pack('>dc0', call.exact_now, entry))
   return true
 end
 

@@ -1,7 +1,7 @@
 -- The tree's own record: its format, its counters, and a lower bound on when upkeep is next due.
 local binary, call, store = require('binary'), require('call'), require('store')
 
-local FORMAT, NEVER = 1, 2 ^ 53
+local FORMAT, NEVER = call.FORMAT, 2 ^ 53
 local RECORD = '>I2BBBddddddddd'
 
 local stored = call.stored_tree or binary.pack(RECORD, FORMAT, 0, 0, 0, 0, 0, NEVER, NEVER, 0, 0, 0, 1, 0)

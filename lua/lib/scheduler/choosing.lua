@@ -61,12 +61,14 @@ end
 
 -- An item that is past a bound which its shape's floor is not past would block smaller ones. It moves to a shape
 -- of its own kind. Returns whether it did.
-local function move_out_of_the_way(offer, resource, bound)
+local function move_out_of_the_way(offer, resource, bound, host)
   local _, _, floor = require('lanes').owner(offer.slot.lane)
-  if (resources.parse(floor)[resource] or 0) > bound or resource == 'seats' and bound < 1 then return false end
+  local least, root = resources.parse(floor), contenders.get(call.path:match('^[^.]*'))
+  if (least[resource] or 0) > bound or resource == 'seats' and bound < 1 then return false end
+  if host and require('scheduler.hosts').exceeded(host, least) then return false end
   local item, waiting = offer.item, require('waiting')
   waiting.withdraw(item)
-  item.floor = require('scheduler.shapes').raised(floor, resource, bound)
+  item.floor = require('scheduler.shapes').raised(item, floor, resource, bound, root)
   waiting.enter(item)
   groups.settle()
   ranking.settle()
@@ -93,7 +95,7 @@ local function claim(offer, obstacle, top, host, is_only_host)
   if reason == 'host_room' and is_only_host then return claim_host(offer, top, obstacle.host) end
   -- In a flow with one lane, nothing can overtake the head.
   if (reason == 'room' or reason == 'rate') and not (at.flow and at.shapes == 1) then
-    claims.make(at, offer.item, top.key, host and host.name or '', reason == 'rate')
+    claims.make(at, offer.item, top.key, host and host.name or '', reason == 'rate' and obstacle.due)
   end
 end
 
@@ -103,7 +105,8 @@ local function get_past(offer, obstacle, top, host, candidates)
   local at, resource = obstacle.at, obstacle.resource
   local is_only_host = candidates and #candidates == 1
   if obstacle.reason == 'no_host' then
-    return is_only_host and move_out_of_the_way(offer, resource, obstacle.host.capacity[resource] or 0) and 'moved'
+    local small = obstacle.host
+    return is_only_host and move_out_of_the_way(offer, resource, small.capacity[resource] or 0, small) and 'moved'
   end
   if obstacle.reason == 'too_big' and move_out_of_the_way(offer, resource, at.max[resource]) then return 'moved' end
   claim(offer, obstacle, top, host, is_only_host)
@@ -111,6 +114,24 @@ local function get_past(offer, obstacle, top, host, candidates)
   if not at or at.depth <= top.depth then return nil end
   ranking.set_aside(at, offer.shape)
   return 'set_aside'
+end
+
+-- Whether this pop could take the item now.
+local function could_take(item, top, candidates)
+  local flow = contenders.of_item(item)
+  local above = flow
+  while above.depth > top.depth do above = above.parent end
+  return above == top and not obstacles.find(flow, item, candidates)
+end
+
+-- A claimant that could start, and that the walk has put behind the offer all the same, no longer ranks before it.
+-- Were its claim honoured, each would wait for the other.
+local function obstacle_of(offer, top, candidates)
+  local obstacle, host = obstacles.find(offer.flow, offer.item, candidates)
+  local claimant = obstacle and obstacle.claim and obstacle.claim.item
+  if not (claimant and could_take(claimant, top, candidates)) then return obstacle, host end
+  require('scheduler.claims').clear(obstacle.at or obstacle.host)
+  return obstacle_of(offer, top, candidates)
 end
 
 -- Returns the offer to take, with its `host` among `candidates`. Otherwise nil, and 'again' if the budget ran out,
@@ -125,7 +146,7 @@ function choosing.best(top, candidates)
   while true do
     local offer = best_offer(top, passed, heads)
     if not offer then return nil, 'empty' end
-    local obstacle, host = obstacles.find(offer.flow, offer.item, candidates)
+    local obstacle, host = obstacle_of(offer, top, candidates)
     if not obstacle then
       offer.host = host
       return offer

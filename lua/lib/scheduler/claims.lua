@@ -6,7 +6,7 @@ local nodes, ranking, resources = require('nodes'), require('scheduler.ranking')
 
 local claims = {}
 
-local RECORD, LAPSES_AFTER = '>I2c0I2c0Bc0B', 5000
+local RECORD, LAPSES_AFTER, LEAST_WAIT_FOR_TAKER = '>I2c0I2c0Bc0d', 5000, 100
 
 -- Whether item `a` ranks before item `b`, wherever in the tree they wait.
 function claims.before(a, b)
@@ -52,14 +52,15 @@ function claims.of(holder)
   local record = holder.supposed_claim or holder.claim
   if record == '' then return nil end
   call.work = call.work + 10
-  local id, path, host, for_tokens = binary.unpack(RECORD, record)
+  local id, path, host, tokens_kept_until = binary.unpack(RECORD, record)
   local asker, node = host == '' and contenders.get(path) or hosts.get(host), nodes.of_item(id)
   local asked_at = asker and (asker.asked_at or hosts.asked_at(asker, path))
   local lapses = holder.supposed_claim and call.now + 1 or asked_at and asked_at + LAPSES_AFTER
+  if lapses and tokens_kept_until > 0 then lapses = math.min(lapses, tokens_kept_until) end
   local item = node and items.pending(node, id)
   local is_in_line = item and not item.follow_up and item.ready <= call.now
   if is_in_line and lapses and lapses > call.now and is_waiting_for(holder, item) then
-    return { item = item, path = path, for_tokens = for_tokens == 1, lapses = lapses }
+    return { item = item, path = path, for_tokens = tokens_kept_until > 0, lapses = lapses }
   end
   write(holder, '')
 end
@@ -71,9 +72,16 @@ function claims.ahead_of(holder, item)
 end
 
 -- Claims the holder for the item, on behalf of a pop at `path` by `host`, unless a better item has.
-function claims.make(holder, item, path, host, for_tokens)
+-- A full bucket wastes its rate, so tokens are kept past `tokens_due` only for about as long as they take to come.
+function claims.make(holder, item, path, host, tokens_due)
   if claims.ahead_of(holder, item) then return end
-  write(holder, binary.pack(RECORD, #item.id, item.id, #path, path, #host, host, for_tokens and 1 or 0))
+  local kept_until = tokens_due
+    and tokens_due + math.ceil(math.max(resources.cost(item) / holder.settings.rate, LEAST_WAIT_FOR_TAKER))
+  write(holder, binary.pack(RECORD, #item.id, item.id, #path, path, #host, host, kept_until or 0))
+end
+
+function claims.clear(holder)
+  write(holder, '')
 end
 
 -- An item that has its tokens and waits for something else must not keep the bucket from the others.

@@ -4,7 +4,7 @@ local resources = require('scheduler.resources')
 
 local shapes = {}
 
-local PLAIN_FLOOR = 'seats=1'
+local PLAIN_FLOOR, MOST_COMBINED = 'seats=1', 96
 local names = { [PLAIN_FLOOR] = '' }
 
 local function power_of_two_below(amount)
@@ -36,10 +36,23 @@ function shapes.floor(item, root)
   return PLAIN_FLOOR
 end
 
--- `floor`, raised on one resource to just past a bound.
-function shapes.raised(floor, resource, bound)
-  local amounts = resources.read(floor)
-  amounts[resource], amounts.seats = bound + 1, resource == 'seats' and bound + 1 or amounts.seats or 1
+-- The number with the fewest leading bits that is past `bound` and at most `amount`, for many items to have in common.
+local function roundest(bound, amount)
+  local unit = power_of_two_below(amount)
+  while amount - amount % unit <= bound do unit = unit / 2 end
+  return amount - amount % unit
+end
+
+-- The floor for an item that is past a bound on one resource: its old one, raised there. With many shapes it keeps
+-- nothing else of the old one, since the combinations would have no end.
+function shapes.raised(item, floor, resource, bound, root)
+  local amounts, amount = resources.read(floor), roundest(bound, resources.need(item)[resource])
+  amounts.seats = amounts.seats or 1
+  amounts[resource] = amount
+  local raised = resources.text(amounts)
+  if root.shapes < MOST_COMBINED or root.slots[shapes.name(raised)] then return raised end
+  amounts = { seats = 1 }
+  amounts[resource] = amount
   return resources.text(amounts)
 end
 
