@@ -73,4 +73,6 @@ local function expire(item)
   require('dead').add(item)
 end
 
-return { enter = enter, can_expire = can_expire, expire = expire, save = save, discount = discount, withdraw = withdraw }
+return {
+  enter = enter, can_expire = can_expire, expire = expire, save = save, discount = discount, withdraw = withdraw,
+}

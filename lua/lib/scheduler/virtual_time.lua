@@ -89,7 +89,8 @@ function virtual_time.reweigh(contender)
     local level, time = binary.unpack('>dd', times, position)
     local clock = find(contender.parent.clocks, level)
     if clock and time > clock and contender.weight > 0 then
-      contender.times = with(contender.times, select(2, find(contender.times, level)), level, clock + (time - clock) * contender.weight / weight)
+      time = clock + (time - clock) * contender.weight / weight
+      contender.times = with(contender.times, select(2, find(contender.times, level)), level, time)
     end
   end
   contender.weight = weight
