@@ -1,34 +1,27 @@
 """`rqprio apply`."""
 
 import json
-from typing import Any
 
 import click
 
 from rq_prio.cli.context import open_queue
 from rq_prio.cli.output import note, safe
 from rq_prio.cli.parameters import encoding_option
+from rq_prio.cli.settings import spelt
 from rq_prio.cli.text_files import file_label, read_text
 from rq_prio.connection.drivers import run_blocking
 from rq_prio.errors import InvalidInput
 from rq_prio.operations import applying
 from rq_prio.operations.applying import UNSET, Difference
-from rq_prio.phrases import counted, quantity
-from rq_prio.storage import settings_file
-
-
-def _shown(name: str, value: Any) -> str:
-    if isinstance(value, dict):
-        return ",".join(f"{each}={quantity(amount)}" for each, amount in value.items()) or "none"
-    if value is None or isinstance(value, bool):
-        return str(value).lower()
-    return str(value).removesuffix(".0") + "s" * (name in settings_file.DURATIONS)
+from rq_prio.phrases import counted
+from rq_prio.storage import settings, settings_file
 
 
 def _line(difference: Difference) -> str:
     (queue, flow), name, old, new = difference
     owner = queue if flow is None else f"{queue} flow {json.dumps(flow, ensure_ascii=False)}"
-    values = " -> ".join(_shown(name, value) for value in (old, new) if value is not UNSET)
+    kind = (settings.QUEUE if flow is None else settings.FLOW)[name]
+    values = " -> ".join(spelt(kind, value) for value in (old, new) if value is not UNSET)
     return safe(f"{'+' if old is UNSET else '-' if new is UNSET else '~'} {owner}: {name} {values}")
 
 

@@ -7,13 +7,14 @@ import click
 
 from rq_prio.cli.context import open_queue
 from rq_prio.cli.exits import ERROR, NothingThere
-from rq_prio.cli.output import counted, note, print_json
+from rq_prio.cli.output import note, print_json
 from rq_prio.cli.parameters import json_option, optional_queue_argument
 from rq_prio.cli.progress import progress
 from rq_prio.connection.drivers import run_blocking
 from rq_prio.operations import checking, repairing
 from rq_prio.operations.address import Address
 from rq_prio.operations.checking import Report
+from rq_prio.phrases import counted
 
 _MOST_SHOWN = 20
 

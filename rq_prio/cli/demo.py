@@ -15,11 +15,11 @@ from typing import Any
 import click
 
 from rq_prio import Queue, QueueClosed, RqPrioError
-from rq_prio.cli import figures
 from rq_prio.cli.context import Server, server
 from rq_prio.cli.progress import progress
 from rq_prio.cli.tables import show, table
 from rq_prio.connection import local
+from rq_prio.phrases import span
 
 _BACKLOG, _LATECOMERS, _CONSUMERS = 1000, 20, 4
 _WORK_SECONDS, _LEASE_SECONDS, _PATIENCE_SECONDS = 0.005, 1, 60
@@ -116,7 +116,7 @@ def _report(results: list[Any], seconds: float) -> None:
         if len(runs) != count:
             raise RqPrioError(f"{len(runs)} of the {count} {kind} items were done.")
         attempts, waits = zip(*runs, strict=True)
-        rows.append((kind, count, max(attempts), figures.duration(statistics.median(waits)), description))
+        rows.append((kind, count, max(attempts), span(statistics.median(waits)), description))
     show(table(["ITEMS", ">DONE", ">ATTEMPTS", ">MEDIAN WAIT", ""], rows))
     print(f"\nAll {len(results):,} items were done in {seconds:.1f} s, and none was lost.")
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from rq_prio.cli import figures
 from rq_prio.cli.context import open_queue
 from rq_prio.cli.exits import NothingThere
 from rq_prio.cli.item_text import parse_payload
@@ -22,6 +21,7 @@ from rq_prio.cli.parameters import (
     payload_kind_option,
     queue_argument,
 )
+from rq_prio.phrases import span
 from rq_prio.records import State
 from rq_prio.storage.json_payloads import item_to_json, to_json_value
 
@@ -37,8 +37,8 @@ def _clipped(text: str) -> str:
 
 def _state(item: "Item") -> str:
     if item.state == "delayed":
-        return f"delayed {figures.duration(item.ready_at - time.time())}"
-    return f"dead {figures.duration(time.time() - item.died_at)} ago" if item.died_at else item.state
+        return f"delayed {span(item.ready_at - time.time())}"
+    return f"dead {span(time.time() - item.died_at)} ago" if item.died_at else item.state
 
 
 def _row(item: "Item") -> dict[str, Any]:

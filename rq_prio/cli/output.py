@@ -29,7 +29,3 @@ def print_json(value: Any) -> None:
 def note(message: str) -> None:
     """A line on stderr. Users' text in it must have been through `safe` or `repr`."""
     print(message, file=sys.stderr)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

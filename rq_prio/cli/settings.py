@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from rq_prio import units
-from rq_prio.cli import figures
 from rq_prio.cli.context import open_queue
 from rq_prio.cli.output import note, print_json
 from rq_prio.cli.parameters import json_option, limit_option, parse_number, parse_resources, queue_argument
 from rq_prio.errors import InvalidInput
+from rq_prio.phrases import quantity
 from rq_prio.storage import settings
 from rq_prio.storage.settings import Kind
 
@@ -62,10 +62,10 @@ def _parse(
     return values, unset_names
 
 
-def _spelt(kind: Kind, value: Any) -> str:
-    """As it would be typed."""
+def spelt(kind: Kind, value: Any) -> str:
+    """A setting's value, as it would be typed."""
     if kind is settings.RESOURCES:
-        return figures.resources(value) or "none"
+        return ",".join(f"{name}={quantity(amount)}" for name, amount in sorted(value.items())) or "none"
     if kind is settings.DURATION:
         return f"{value:.15g}s"
     return f"{value:.15g}" if isinstance(value, float) else str(value).lower()
@@ -76,7 +76,7 @@ def _print(kinds: Mapping[str, Kind], values: dict[str, Any], as_json: bool) -> 
         return print_json(values)
     from rq_prio.cli.tables import show, table
 
-    return show(table(["SETTING", "VALUE"], [(name, _spelt(kinds[name], value)) for name, value in values.items()]))
+    return show(table(["SETTING", "VALUE"], [(name, spelt(kinds[name], value)) for name, value in values.items()]))
 
 
 @click.command()

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
-from rq_prio.cli import figures
 from rq_prio.cli.tables import Cell, sparse_table, table, text
+from rq_prio.phrases import span
 from rq_prio.records import FlowStats, Stats, WorkerStats
 
 _KEYS_SHOWN = 3
@@ -24,7 +24,7 @@ def queue_row(stats: Stats) -> dict[str, Cell]:
         ">DELAYED": stats.delayed,
         ">LEASED": stats.leased,
         ">DEAD": Text(str(stats.dead), "red" if stats.dead else "dim"),
-        ">OLDEST": None if stats.oldest_ready_age is None else figures.duration(stats.oldest_ready_age),
+        ">OLDEST": None if stats.oldest_ready_age is None else span(stats.oldest_ready_age),
     }
 
 
@@ -47,7 +47,7 @@ def flows_table(flows: Iterable[FlowStats]) -> Table:
             ">WAITING": flow.waiting,
             ">RUNNING": flow.running,
             ">SEATS": flow.seats,
-            ">WORK LEFT": figures.duration(flow.waiting_work),
+            ">WORK LEFT": span(flow.waiting_work),
             ">WEIGHT": f"{flow.weight:g}",
             "STATE": text("paused", "yellow") if flow.paused else None,
         }
@@ -62,7 +62,7 @@ def workers_table(workers: Iterable[WorkerStats]) -> Table:
             f"{worker.host or worker.hostname}:{worker.pid}",
             worker.queue,
             f"{worker.busy}/{worker.concurrency}",
-            figures.duration(time.time() - worker.started_at),
+            span(time.time() - worker.started_at),
             ", ".join(worker.running[:_KEYS_SHOWN]) + ", ..." * (worker.busy > _KEYS_SHOWN),
         )
         for worker in workers

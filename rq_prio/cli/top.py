@@ -15,12 +15,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from rq_prio.cli import figures
 from rq_prio.cli.context import open_queue_or_all
 from rq_prio.cli.parameters import DURATION, optional_queue_argument
 from rq_prio.cli.stats_tables import flows_table, queues_table, workers_table
 from rq_prio.cli.tables import Cell, fits_the_terminal, show, text
 from rq_prio.errors import Unavailable
+from rq_prio.phrases import span
 from rq_prio.records import Histogram, Stats
 
 _MOST_QUEUES_A_TREE = 500
@@ -55,7 +55,7 @@ class _Sampler:
 
 def _mean(now: Histogram, before: Histogram) -> str | None:
     count = sum(now.counts) - sum(before.counts)
-    return figures.duration((now.total - before.total) / count) if count > 0 else None
+    return span((now.total - before.total) / count) if count > 0 else None
 
 
 def _changes(now: Stats, before: Stats, seconds: float) -> dict[str, Cell]:

@@ -5,12 +5,13 @@ import sys
 import click
 
 from rq_prio.cli.context import open_existing_queue, open_queue
-from rq_prio.cli.output import counted, json_line, note
+from rq_prio.cli.output import json_line, note
 from rq_prio.cli.parameters import encoding_option, queue_argument
 from rq_prio.cli.progress import progress
 from rq_prio.cli.text_files import file_label, read_lines
 from rq_prio.connection.drivers import run_blocking
 from rq_prio.operations import exporting, importing
+from rq_prio.phrases import counted
 from rq_prio.storage.backup_file import Backup
 from rq_prio.storage.backup_items import Line
 
