@@ -128,7 +128,7 @@ TARGETS = {
         # No case measures this: the histograms cannot be turned off.
         at_least("Drain with histograms, against none", 0.95, Cell("Histograms", "on", "drain/s"), "off"),
     ],
-    "The lead": [
+    "Against other queues": [
         times_bullmq("Bulk add", 5, BULK_ADD),
         times_bullmq("Bulk add with asyncio", 5, BULK_ADD._replace(row="rq-prio-asyncio")),
         times_bullmq("`AsyncWorker` at its best", 3, THREADS_BEST._replace(row="rq-prio-asyncio")),
