@@ -20,7 +20,7 @@ local function add_all(node)
     local old, running
     if action ~= MADE_KEY then
       old, running = items.pending(node, item.id), items.leased(node, item.id)
-      item.follow_up, running = running ~= nil, running and not running.revoked
+      item.follow_up, running = running ~= nil, running and not running.revoked and running
       call.work = call.work + 2
       if action == KEEP and (old or running or require('memory').has(item)) then return 'k' end
     end
@@ -28,6 +28,8 @@ local function add_all(node)
       local given, revision = item, require('revision')
       item = revision.draft(old, given, given.payload ~= '' or given.large_payload)
       revision.move(item, math.max(old.priority, given.priority), math.min(old.ready, given.ready))
+    elseif running and action == MERGE and item.payload == '' and not item.large_payload then
+      require('revision').inherit(item, running)
     end
     if not old and most_waiting and node.own_waiting >= most_waiting then return nil, 'full', tostring(most_waiting) end
     if tree.scheduled then

@@ -11,7 +11,7 @@ local scanning, store, tree = require('scanning'), require('store'), require('tr
 local function row_of(item)
   local fields, payload = item.extras or extras.NONE, item.payload
   if fields.size > 0 then payload = assert(store.run('HGET', store.items, payload)) end
-  call.work = call.work + 12 + fields.size / scanning.BYTES_PER_MICROSECOND
+  call.work = call.work + 12 + fields.size / call.BYTES_PER_MICROSECOND
   local state = item.number and 'dead' or item.lease_id and 'leased' or item.ready > call.now and 'delayed' or 'ready'
   return {
     item.node.path, item.id:sub(#item.node.id + 1), state, item.priority, item.ready, item.counter, item.attempts,

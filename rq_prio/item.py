@@ -92,9 +92,12 @@ class AsyncItem(StoredItem):
         await _settle(self, settlements.RELEASE)
 
     async def extend(self, seconds: Duration) -> None:
-        """Makes the lease end that long from now."""
+        """Makes the lease end that long from now. Under `with` or a worker, it never makes it end sooner."""
         if not self.settled:
-            [is_held] = await taking.extend(self._origin.address, [self.lease_token], seconds, may_shorten=True)
+            address = self._origin.address
+            # A lease that is being renewed would run out before its next renewal.
+            is_renewed = address.renews_leases or hasattr(self, "_block")
+            [is_held] = await taking.extend(address, [self.lease_token], seconds, may_shorten=not is_renewed)
             self.lost = not is_held
         if self.settled or self.lost:
             raise lease_lost(self)

@@ -26,6 +26,7 @@ return {
   -- `work` reaches `budget`, and the script answers 'again'.
   work = 0,
   budget = 5000,
+  BYTES_PER_MICROSECOND = 250,
   -- Set by a call that only looks: it must not claim a limit.
   looking = false,
 }

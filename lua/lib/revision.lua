@@ -1,5 +1,5 @@
 -- Changes an item that waits: the rules that merges, updates and follow-ups share.
-local extras, store, waiting = require('extras'), require('store'), require('waiting')
+local call, extras, store, waiting = require('call'), require('extras'), require('store'), require('waiting')
 
 local revision = {}
 
@@ -46,6 +46,19 @@ function revision.draft(old, given, with_payload)
     end
   end
   return new
+end
+
+-- A follow-up that comes with no payload is the same work again: it takes what it does not give from `running`.
+function revision.inherit(follow_up, running)
+  follow_up.payload = running.payload
+  if not running.extras then return end
+  local given = follow_up.extras or extras.NONE
+  local fields = extras.merge(running.extras, given)
+  fields.ttl, fields.expires, fields.error, fields.expiries = given.ttl, given.expires, '', 0
+  follow_up.extras = fields
+  if fields.size == 0 then return end
+  follow_up.large_payload = store.run('HGET', store.items, running.payload)
+  call.work = call.work + fields.size / call.BYTES_PER_MICROSECOND
 end
 
 -- Puts `new` in the stead of `old`.

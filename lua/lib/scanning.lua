@@ -1,7 +1,7 @@
 -- Goes through whole keys in bounded steps. An entry that is there throughout is met at least once.
 local call, store = require('call'), require('store')
 
-local scanning = { BYTES_PER_MICROSECOND = 250 }
+local scanning = {}
 
 -- A page of a hash comes with its values, any of which may be a large payload.
 local PAGE = { [store.items] = '2' }
@@ -19,7 +19,7 @@ local function visit_page(key, position, visit)
   call.work = call.work + 5
   for index = 1, #entries, 2 do
     local name, value = entries[index], entries[index + 1]
-    call.work = call.work + 2 + #value / scanning.BYTES_PER_MICROSECOND
+    call.work = call.work + 2 + #value / call.BYTES_PER_MICROSECOND
     if name ~= placeholder then visit(name, is_hash and value or tonumber(value)) end
   end
   return page[1]

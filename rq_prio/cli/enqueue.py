@@ -12,12 +12,12 @@ from rq_prio.cli.output import note, print_json, safe
 from rq_prio.cli.parameters import (
     DURATION,
     MOMENT,
-    RESOURCES,
     encoding_option,
     given,
     json_option,
     payload_kind_option,
     queue_argument,
+    resources_option,
 )
 from rq_prio.cli.progress import progress
 from rq_prio.errors import InvalidInput
@@ -54,7 +54,7 @@ def _one_character(_: click.Context, __: click.Parameter, text: str | None) -> s
 @click.option("--cost", type=float, help="What it spends of a rate. Default: 1.")
 @click.option("--cooldown", type=DURATION, help="How long its seats stay held after it ends.")
 @click.option("--cooldown-seats", type=int, help="How many stay held. Default: its seats.")
-@click.option("--resources", type=RESOURCES, help="What it needs, such as gpu=1,memory=8Gi.")
+@resources_option("--resources", "What it needs, such as gpu=1,memory=8Gi.")
 @payload_kind_option
 @click.option("--from", "file", type=click.Path(allow_dash=True), metavar="FILE", help="Add its items; - is stdin.")
 @click.option("--format", "file_format", type=click.Choice(["jsonl", "csv"]), help="That of the file.")

@@ -47,6 +47,8 @@ def _json_rows(name: str, lines: Iterator[str]) -> Rows:
                 raise InvalidInput(f"it is {units.shown(fields)}.")
         except InvalidInput as error:
             raise BadLine(name, number, f"{error}{_json_advice(line.strip())}") from None
+        if None in fields.values():  # Like an empty cell, it leaves the field to its option or default.
+            fields = {field: value for field, value in fields.items() if value is not None or field not in FIELD_NAMES}
         try:
             for field in fields:
                 if field in FIELD_PARSERS:

@@ -131,6 +131,8 @@ def update(path: str, key: str, payload_kind: str | None, **options: Any) -> Non
     """
     if not (changes := given(options)):
         raise click.UsageError("Give --payload, --priority, --delay or --at.")
+    if "delay" in changes and "at" in changes:
+        raise click.UsageError("Give --delay or --at, not both.")
     if "payload" in changes:
         changes["payload"] = parse_payload(changes["payload"], payload_kind)
     if not open_queue(path).update(key, **changes):

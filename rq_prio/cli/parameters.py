@@ -68,7 +68,15 @@ class _Parsed(click.ParamType[Any]):
 
 DURATION = _Parsed("duration", units.parse_duration)
 MOMENT = _Parsed("moment", parse_moment)
-RESOURCES = _Parsed("resources", parse_resources)
+
+
+def resources_option(name: str, description: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """It may be repeated, so that a second one does not silently drop the first."""
+
+    def join(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
+        return _Parsed("resources", parse_resources).convert(",".join(texts), parameter, context) if texts else None
+
+    return click.option(name, multiple=True, callback=join, metavar="RESOURCES", help=description)
 
 
 def _complete_queue(context: click.Context, _: click.Parameter, start: str) -> list[str]:

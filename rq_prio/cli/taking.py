@@ -9,7 +9,7 @@ import click
 from rq_prio.cli.context import open_queue
 from rq_prio.cli.exits import NothingThere
 from rq_prio.cli.output import print_json
-from rq_prio.cli.parameters import DURATION, RESOURCES, always_json_option, given, queue_argument
+from rq_prio.cli.parameters import DURATION, always_json_option, given, queue_argument, resources_option
 from rq_prio.errors import InvalidInput, QueueClosed, RqPrioError
 from rq_prio.storage.json_payloads import item_to_json
 from rq_prio.storage.stored_item import read_receipt
@@ -46,7 +46,7 @@ def _deliver(queue: "Queue", items: "list[Item]", stay_leased: bool) -> None:
 @click.option("-t", "--timeout", type=DURATION, help="Wait at most this long; 0 never waits.")
 @click.option("--lease", type=DURATION, help="Leave them leased for this long, and print receipts.")
 @click.option("--host", help="The host whose room they take. Default: this machine.")
-@click.option("--capacity", type=RESOURCES, help="Take only what fits, such as gpu=4,memory=64Gi.")
+@resources_option("--capacity", "Take only what fits, such as gpu=4,memory=64Gi.")
 @always_json_option
 def pop(path: str, count: int, timeout: float | None, **options: Any) -> None:
     """Take the best ready items and print each as a line of JSON.

@@ -9,7 +9,7 @@ import click
 
 from rq_prio.cli.context import open_queue, server
 from rq_prio.cli.exits import ERROR
-from rq_prio.cli.parameters import DURATION, RESOURCES, queue_argument
+from rq_prio.cli.parameters import DURATION, queue_argument, resources_option
 
 _PROGRAM = "rq_prio.program"
 # -P keeps the user's modules from shadowing ours. -u keeps what a handler prints when its process is killed.
@@ -51,7 +51,7 @@ def _check_choice(handler: tuple[str, ...], program: list[str]) -> None:
 @click.option("--grace", type=DURATION, default="25s", help="Time to finish after SIGTERM or Ctrl-C. Default: 25s.")
 @click.option("--until-idle", is_flag=True, help="Exit once nothing is ready or running.")
 @click.option("--host", metavar="NAME", help="Whose capacity it is. Default: this machine's name.")
-@click.option("--capacity", type=RESOURCES, help="Take only what fits, as in gpu=4,memory=64Gi.")
+@resources_option("--capacity", "Take only what fits, as in gpu=4,memory=64Gi.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
 @click.option(
     "--log-level",

@@ -24,6 +24,9 @@ DEFAULT_LEASE = 30.0
 
 
 class Address(Generic[ItemT]):
+    renews_leases = False
+    """Whether it is a worker's, which renews the leases that are taken through it."""
+
     def __init__(
         self,
         source: Source,

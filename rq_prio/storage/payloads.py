@@ -35,6 +35,8 @@ def _pack_and_verify(payload: Any) -> bytes:
         raise InvalidInput(f"msgpack cannot hold the payload: {cause}.") from None
     try:
         decode(packed)
+    except OverflowError:
+        raise InvalidInput("The payload has a time outside the years 1 to 9999.") from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"The payload could not be read back ({error}). Is a tuple a dict's key?") from None
     return packed

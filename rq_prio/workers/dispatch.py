@@ -80,6 +80,8 @@ class Dispatcher:
         self, address: Address[Any], options: Options, crew: Crew, ledger: Ledger | None, alert: Callable[[], None]
     ) -> None:
         """`alert` is called when the dispatcher stops by itself, and whenever it gets on with stopping."""
+        address = address.at(address.path)
+        address.renews_leases = True
         self._address, self._options, self._crew, self._ledger, self._alert = address, options, crew, ledger, alert
         self.outage = events.Outage(address.path)
         self.held: set[StoredItem] = set()
@@ -199,6 +201,7 @@ class Dispatcher:
     async def _run_jobs(self, runner: Runner) -> bool:
         """Runs ready jobs, but after a slow one lets its ack go first. Returns whether the runner goes on."""
         ready, begin, is_preemptive, now = self.ready, self._crew.begin, self._crew.is_preemptive, monotonic()
+        is_batch = bool(self._options.batch)
         while ready:
             try:
                 job = ready.popleft()
@@ -208,7 +211,7 @@ class Dispatcher:
             if is_preemptive and not self._summoned and (ready or self._due_taker()):
                 self._summon(1)
             try:
-                if rest := begin(job):
+                if rest := begin(job.copy() if is_batch else job):  # The handler may change its list.
                     if ready or self._due_taker():
                         self._summon(len(ready) or 1)
                     await rest

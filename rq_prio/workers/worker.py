@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Generator, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -110,8 +110,18 @@ class Worker(_Worker):
             await self._address.source.link().disconnect()
 
 
+class _Done:
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
 class AsyncWorker(_Worker):
     """Runs an `async def` handler on the items of a queue, in tasks of the running loop."""
+
+    def stop(self, grace: units.Duration | None = None) -> Awaitable[None]:  # type: ignore[override]
+        """As `Worker.stop`. Awaiting the result is allowed, and makes no difference."""
+        super().stop(grace)
+        return _Done()
 
     async def run(self) -> None:
         """Returns after `stop`, or when the queue is closed and drained. Cancelling it is like `stop(0)`."""

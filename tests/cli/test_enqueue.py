@@ -162,3 +162,13 @@ def test_a_load_that_the_server_stops_says_where(load, jobs):
     stopped = load("x.jsonl", "\n" + "".join(f'{{"payload": {n}}}\n' for n in range(900)), status=1)
     assert "line 702, with 700 of 900" in stopped.stderr and "max_waiting" in stopped.stderr
     assert [item.payload for item in jobs.items()] == list(range(700))
+
+
+def test_a_repeated_resources_option_adds_to_the_first(run, jobs):
+    run("enqueue", "jobs", "x", "--resources", "gpu=1", "--resources", "memory=1Ki")
+    assert jobs.peek().resources == {"gpu": 1, "memory": 1024}
+
+
+def test_a_null_field_is_one_that_is_left_out(load, jobs):
+    load("items.jsonl", '{"key": "k", "priority": null}\n', "--priority", "3")
+    assert contents(jobs) == [("k", 3, None)]

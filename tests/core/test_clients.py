@@ -151,3 +151,10 @@ def test_calls_to_a_dead_server_give_up_and_name_it_but_not_its_password(backgro
             assert server.address in str(error) and "hunter2" not in f"{error} {queue!r}"
         server.start()
         assert queue.add().outcome == "added"
+
+
+def test_ack_many_acks_an_item_in_the_redis_that_it_came_from(server):
+    here, there = (Queue("q", redis.Redis(port=server.port, db=number)) for number in (0, 1))
+    there.add()
+    here.ack_many([there.pop(0)])
+    assert there.stats().acked == 1

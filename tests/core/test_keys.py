@@ -232,3 +232,14 @@ class TestDelete:
         q.pop().fail("boom")
         assert q.delete("k") is False
         assert q.get("k").state == "dead"
+
+
+@pytest.mark.parametrize("payload", [1, b"x" * 5000], ids=["small", "large"])
+def test_a_running_key_added_again_with_no_payload_keeps_its_payload_and_flow(make_queue, payload):
+    queue = make_queue()
+    queue.add(payload, key="k", flow="f")
+    running = queue.pop(0)
+    queue.add(key="k", priority=4)
+    running.retry(0)
+    again = queue.pop(0)
+    assert (again.payload, again.flow, again.priority) == (payload, "f", 4)

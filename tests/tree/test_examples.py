@@ -16,8 +16,8 @@ def test_three_teams_are_served_within_their_quotas_and_the_capacities_of_the_ho
 
 
 def test_the_file_in_the_manual_applies(url, make_real_queue):
-    [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / "tree.md").read_text(), re.DOTALL)
+    [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / "operations.md").read_text(), re.DOTALL)
     Command(RQPRIO_URL=url)("apply", "-", stdin=text)
-    speech = make_real_queue("org.speech")
-    assert (speech.effective_max()["gpu"], speech.settings()["max_attempts"]) == (6, None)
-    assert speech.flow_settings("example.org")["weight"] == 3
+    vision = make_real_queue("org.vision")
+    assert (vision.effective_max()["gpu"], vision.settings()["max_attempts"]) == (6, None)
+    assert vision.flow_settings("acme.example")["weight"] == 3

@@ -168,3 +168,38 @@ for handler in plain, tasks:
 
 def test_a_handler_continues_the_trace_of_the_add(url):
     assert subprocess.check_output([sys.executable, "-c", TRACED, url], text=True).split() == ["True", "True"]
+
+
+def test_a_batch_handler_may_change_its_list(kind, jobs):
+    async def handler(items):
+        items.pop()
+
+    jobs.add_many([{}] * 5)
+    kind.drain(handler, batch=5)
+    assert jobs.stats().acked == 5
+
+
+def test_a_short_extension_does_not_let_a_running_key_run_again(kind, jobs):
+    taken_meanwhile = []
+
+    async def handler(item):
+        await kind.call(item.extend, 0.001)
+        taken_meanwhile.append(jobs.pop(timeout=0.1))
+
+    jobs.add()
+    kind.drain(handler)
+    assert taken_meanwhile == [None]
+
+
+def test_the_stop_of_an_async_worker_may_be_awaited(url, jobs):
+    async def handler(item):
+        await worker.stop()
+
+    async def run():
+        async with queue:
+            await worker.run()
+
+    jobs.add_many([{}] * 2)
+    worker = AsyncWorker(queue := AsyncQueue("jobs", url), handler)
+    asyncio.run(run())
+    assert (jobs.stats().acked, len(jobs)) == (1, 1)

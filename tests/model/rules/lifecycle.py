@@ -75,6 +75,9 @@ class Tree:
             return "kept"
         if old and if_exists == "merge":
             job = self._merged(old, job)
+        elif if_exists == "merge" and payload is None and (lease := self.running(job.id)):
+            inherited = {name: value for name, value in lease.job.given.items() if name != "ttl"}
+            job.payload, job.given = lease.job.payload, inherited | given
         self._check_room_to_wait(job, old)
         self.waiting = [other for other in self.waiting if other is not old] + [job]
         self.totals["added"] += not old
