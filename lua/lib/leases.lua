@@ -12,7 +12,7 @@ local function grant(item, deadline, estimate, host)
   nodes.count(node, 'leased', 1)
   nodes.observe(node, nodes.WAIT_TIMES, now - item.ready)
   store.write('ZADD', store.leases, deadline, item.id)
-  call.work = call.work + 7
+  call.work = call.work + 10
   return items.lease(item.id, tree.lease_id, now, estimate, host)
 end
 

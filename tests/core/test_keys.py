@@ -235,8 +235,8 @@ class TestDelete:
 
 
 @pytest.mark.parametrize("payload", [1, b"x" * 5000], ids=["small", "large"])
-def test_a_running_key_added_again_with_no_payload_keeps_its_payload_and_flow(make_queue, payload):
-    queue = make_queue()
+def test_a_running_key_added_again_with_no_payload_keeps_its_payload_and_flow(make_queue, path, payload):
+    queue = make_queue(path)
     queue.add(payload, key="k", flow="f")
     running = queue.pop(0)
     queue.add(key="k", priority=4)
