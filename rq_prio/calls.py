@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, TypedDict, Unpack, overload
 
 from rq_prio import units
@@ -185,10 +183,8 @@ class Calls(Handle[ItemT]):
         for item in everything:
             if not isinstance(item, StoredItem) or item._origin.address.keys != keys:
                 raise InvalidInput(f"{units.shown(item)} is not an item from the tree of {self.path}.")
-        # Each goes back to the Redis that it came from.
-        for address, some in groupby(dict.fromkeys(everything), attrgetter("_origin.address")):
-            if unsettled := [(item, settlements.ACK) for item in some if not item.settled]:
-                await taking.settle(address if address.source.driver is self._driver else self._address, unsettled)
+        if unsettled := [(item, settlements.ACK) for item in dict.fromkeys(everything) if not item.settled]:
+            await taking.settle_at_their_sources(self._address, unsettled)
         if lost := [item for item in everything if item.lost]:
             raise LeaseLost(f"{len(lost)} of {len(everything)} were not acked. {lease_lost(lost[0])}")
 

@@ -6,6 +6,7 @@ import socket
 import struct
 import time
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, Generic
 
 from rq_prio import units
@@ -196,6 +197,16 @@ async def pop_many(taker: Taker[ItemT], count: Any, timeout: units.Duration | No
 
 async def settle(address: Address[Any], unsettled: Sequence[Settlement]) -> None:
     await Taker(address).exchange(unsettled, 0)
+
+
+async def settle_at_their_sources(address: Address[Any], unsettled: Sequence[Settlement]) -> None:
+    """For items of the address's tree, which may have come from another Redis that has a tree of that name."""
+    by_link: dict[Link, tuple[Address[Any], list[Settlement]]] = {}
+    for origin, some in groupby(unsettled, lambda each: each[0]._origin.address):
+        home = origin if origin.source.driver is address.source.driver else address
+        by_link.setdefault(home.source.link(), (home, []))[1].extend(some)
+    for home, theirs in by_link.values():
+        await settle(home, theirs)
 
 
 async def extend(

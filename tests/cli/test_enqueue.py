@@ -58,7 +58,7 @@ def test_every_field_of_add_is_an_option(run):
     [
         (["{broken"], 1, "--as text"),
         (["[NaN]"], 1, "JSON has no NaN"),
-        (["[" * 5000], 1, "too deep"),
+        (["[" * 5000 + "]" * 5000], 1, "too deep"),
         (['{"$bytes": "!"}'], 1, "not a valid $bytes"),
         (["--priority", 2**31], 1, "priority must be"),
         (["--delay", "soon"], 2, "not a duration"),

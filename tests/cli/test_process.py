@@ -18,6 +18,7 @@ from tests.support.command import Command
 from tests.support.waiting import wait_until
 
 REFERENCE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+README = (Path(__file__).parents[2] / "README.md").read_text()
 
 
 @contextmanager
@@ -55,11 +56,14 @@ def test_every_command_has_examples_and_all_its_options_are_in_the_reference(run
     assert [word for word in (f"`{name}", *options) if word not in REFERENCE] == []
 
 
-def test_the_examples_of_the_reference_run(rqprio, tmp_path):
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", REFERENCE, re.MULTILINE | re.DOTALL))
+@pytest.mark.parametrize(
+    ("page", "start", "shown"), [(REFERENCE, "", "bob@"), (README, "rqprio ", "ada@")], ids=["reference", "readme"]
+)
+def test_the_shell_examples_run(rqprio, tmp_path, page, start, shown):
+    script = "".join(re.findall(rf"^```sh\n({start}.*?)^```", page, re.MULTILINE | re.DOTALL))
     env = rqprio.env | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     ran = subprocess.run(["sh", "-eu", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert ran.returncode == 0 and "bob@example.org" in ran.stdout, ran.stderr
+    assert ran.returncode == 0 and shown in ran.stdout, ran.stderr
 
 
 def test_items_that_a_broken_pipe_did_not_take_keep_their_place(rqprio, jobs):

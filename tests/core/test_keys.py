@@ -186,8 +186,8 @@ class TestFollowUps:
         item = q.get("k")
         assert (item.payload, item.priority, item.ready_at) == ("new", 3, clock() + 7)
 
-    def test_one_with_no_payload_runs_with_none(self, q, running):
-        q.add(key="k")
+    def test_a_replacement_with_no_payload_runs_with_none(self, q, running):
+        q.add(key="k", if_exists="replace")
         running.retry(0)
         assert q.pop(0).payload is None
 

@@ -142,7 +142,7 @@ end
 
 local function salvage_payload(field)
   local size = #items.read(field)
-  call.work = call.work + size / require('scanning').BYTES_PER_MICROSECOND
+  call.work = call.work + size / call.BYTES_PER_MICROSECOND
   salvage(field, field, size, 'this payload belonged to no item')
 end
 
