@@ -30,7 +30,7 @@ def with_length(text: bytes) -> bytes:
 
 
 def encode(extras: Extras) -> bytes:
-    return _NUMBERS.pack(*extras[:8]) + b"".join([_LENGTH.pack(len(text)) + text for text in extras[8:]])
+    return _NUMBERS.pack(*extras[:8]) + b"".join(map(with_length, extras[8:]))
 
 
 def decode(record: bytes, position: int) -> tuple[Extras, int]:

@@ -14,7 +14,6 @@ from rq_prio.storage import extras, names, payloads
 _LEASED, _DEAD = 128, 130
 _LEASE_SIZE, _HEADER_SIZE = 23, 24
 _NO_EXTRAS = extras.Extras()
-_LENGTH = struct.Struct(">H").pack
 
 AddressT = TypeVar("AddressT", covariant=True)
 
@@ -172,7 +171,7 @@ class StoredItem:
         """Names the lease to the scripts."""
         if not _LEASED <= self._record[0] < _DEAD:
             raise InvalidInput(f"{self.key!r} is {self.state}, not leased. Only a popped item can be settled.")
-        return self._record[1:8] + _LENGTH(len(self._id)) + self._id
+        return self._record[1:8] + extras.with_length(self._id)
 
     @property
     def receipt(self) -> str:
@@ -185,7 +184,7 @@ def read_receipt(receipt: str) -> tuple[str, bytes, bytes]:
     try:
         path, _, token = urlsafe_b64decode(receipt.strip()[1:] + "==").partition(b" ")
         item_id = token[9:]
-        if token[7:9] != _LENGTH(len(item_id)) or ":" not in item_id.decode():
+        if token[7:] != extras.with_length(item_id) or ":" not in item_id.decode():
             raise ValueError
         record = bytes([_LEASED]) + token[:7].ljust(_LEASE_SIZE - 1 + _HEADER_SIZE, b"\0")
         return names.check_path(path.decode()), item_id, record
